@@ -73,7 +73,7 @@ def perf(session: nox.Session) -> None:
 def _olive_python(session: nox.Session, programs: Path) -> str | None:
     """Olive needs an older pydantic, so it has its own environment, with our torch and ONNX."""
     folder = Path(".nox", "olive").resolve()
-    shared = ("torch==", "onnx==", "onnxruntime==")
+    shared = ("torch==", "onnx==", "onnxruntime==", "ml-dtypes==")
     pins = [n for n in Path("constraints.txt").read_text().splitlines() if n.startswith(shared)]
     pins += ["olive-ai==0.13.0", "pydantic==2.12.5", "opentelemetry-sdk==1.39.1", "requests"]
     try:
