@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.nightly.findings import Row
 from bench.nightly.pairs import Pair
-from bench.report.points import Z_95
+from bench.report.margins import Z_95
 from bench.results.columns import COLUMNS
 from bench.results.resampling import Floats, resampled
 from bench.results.timing import Ratio

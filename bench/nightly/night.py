@@ -18,8 +18,9 @@ from bench.nightly.page import write_history
 from bench.nightly.pairs import Side
 from bench.plan.plan import Plan
 from bench.results.run import Run
+from bench.run.options import Options
 from bench.run.progress import Display
-from bench.run.runner import Options, run_plan
+from bench.run.runner import run_plan
 
 
 def run_night(

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from bench.report.noise import Bools, Noise, Ranking
-from bench.report.study import BEST_OF_K, Arena, Ids, Study, score_of
+from bench.report.points import Ids
+from bench.report.study import BEST_OF_K, Arena, Study, score_of
 
 Stage = Literal["broken", "unmeasured", "budget", "first", "second", "tie"]
 

@@ -133,6 +133,8 @@ def _cases(study: Study) -> dict[int, list[Json]]:
 def _slices(study: Study) -> dict[int, list[Any]]:
     """By point: [score, slice, value, samples, mean, low, high] on test, pooled over folds."""
     scores = {arena.score for arena in study.arenas if arena.score}
+    if not scores:
+        return {}
     scores |= {TOP_1[score] for score in scores if score in TOP_1}
     table = pd.concat(run.slices.assign(run=number) for number, run in enumerate(study.runs))
     table = table[(table["split"] == "test") & table["score"].isin(scores)]

@@ -1,7 +1,8 @@
 """What a step along one axis costs and buys, with everything else held equal."""
 
+import json
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bench.report.points import SETTINGS, Point, axes_of
 from bench.report.study import BEST_OF_K, TOP_1, Arena, Study
 
 _FIGURES = ("cost", "val", "test")
+_FIXED = ("model", "params", "weights", "inputs", "adapter", "train", "int8")
 COLUMNS = (
     *("dataset", "profile", "batch", "model", "axis", "from", "to", "held", "cost", "score"),
     *(f"{figure}_{part}" for figure in _FIGURES for part in ("change", "margin", "verdict")),
@@ -27,8 +29,11 @@ def effects(study: Study, noise: Noise) -> pd.DataFrame:
     """
     points = study.points.reset_index()
     axes = [*axes_of(points), *SETTINGS]
-    points = points[["point", "run", "model", "status", *axes]]
+    points = points[["point", "run", "model", "variant", "status", *axes]]
     records = points.astype(object).where(points.notna(), None).to_dict("records")
+    unswept = [_unswept(run.record["suite"]) for run in study.runs]
+    for point in records:
+        point["unswept"] = unswept[point["run"]].get(point["variant"])
     rows = []
     for number, arena in enumerate(study.arenas):
         members = [records[i] for i in arena.ids if records[i]["status"] == "ok"]
@@ -56,8 +61,21 @@ def effects(study: Study, noise: Noise) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def _unswept(suite: dict[str, Any]) -> dict[str, str]:
+    """By variant, what its entry fixes. Two entries of one name can differ in it, unseen."""
+    found = {}
+    for entry in suite.get("models", ()):
+        name = entry.get("label") or entry["model"].rpartition(":")[2].rpartition("/")[2]
+        fixed = json.dumps([entry.get(key) for key in _FIXED], sort_keys=True)
+        sweep = entry["sweep"]
+        for listed, swept in product(entry["variants"], product(*sweep.values())):
+            axes = listed | dict(zip(sweep, swept, strict=True))
+            found[" ".join([name, *(f"{axis}={_spell(axes[axis])}" for axis in axes)])] = fixed
+    return found
+
+
 def _spell(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _setting(name: str, value: Any) -> str:
@@ -70,9 +88,8 @@ def _steps(members: list[Point], axis: str, held: list[str]) -> Iterator[tuple[P
     alike: dict[tuple[Any, ...], list[Point]] = {}
     for point in members:
         if point[axis] is not None:
-            alike.setdefault(tuple(point[name] for name in ("run", "model", *held)), []).append(
-                point
-            )
+            key = tuple(point[name] for name in ("run", "model", "unswept", *held))
+            alike.setdefault(key, []).append(point)
     for group in alike.values():
         if not isinstance(group[0][axis], str):
             yield from pairwise(sorted(group, key=lambda point: point[axis]))

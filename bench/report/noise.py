@@ -2,16 +2,17 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.report.points import Z_95
+from bench.report.margins import Z_95, margin
 from bench.report.study import Arena, Study, score_of
 from bench.results.columns import COLUMNS
 from bench.results.resampling import RESAMPLES, Floats, resampled
+from bench.results.run import Run
 from bench.results.timing import Timings
 
 # Latency ratios are worked out a pair at a time. This many cover every pair of 63 points.
@@ -43,12 +44,12 @@ class Noise:
         values = self.study.values(column)[arena.ids]
         higher = column in COLUMNS and COLUMNS[column].higher_is_better
         loss = np.where(np.isnan(values), np.inf, -values if higher else values)
-        margin = np.broadcast_to(np.nan, (len(values), len(values)))
+        margins = np.broadcast_to(np.nan, (len(values), len(values)))
         if column == "latency_p50_ms":
-            margin = self._latency_margins(arena, values)
+            margins = self._latency_margins(arena, values)
         elif score_of(column):
-            margin = self._score_margins(arena, column)
-        return Ranking(values, loss, margin, np.fmax(margin, 0) + loss[:, None] < loss)
+            margins = self._score_margins(arena, column)
+        return Ranking(values, loss, margins, np.fmax(margins, 0) + loss[:, None] < loss)
 
     def _latency_margins(self, arena: Arena, p50_ms: Floats) -> Floats:
         """Paired within a timing group; between groups, from each side's own interval."""
@@ -69,26 +70,24 @@ class Noise:
         return margins
 
     def _score_margins(self, arena: Arena, column: str) -> Floats:
-        """Tracks are redrawn alike for all points, and seeds pair by number.
-
-        Each point gets a vector of deviations, scaled so that the distance between two is the
-        standard error of their difference. One matrix product then serves millions of pairs.
-        """
+        """Tracks are redrawn alike for all points, and seeds pair by number."""
         cases = self.study.cases
         cases = cases.loc[
             cases["point"].isin(arena.ids) & cases[column].notna(),
             ["point", "run", "case", "fold", "seed", "data_sha256", column],
         ]
-        deviations = np.hstack(
-            [self._by_track(arena, cases, column), _by_seed(arena, cases, column)]
-        )
-        deviations *= Z_95
-        margins: Floats = deviations @ deviations.T
-        squares = margins.diagonal().copy()
-        margins *= -2
-        margins += squares
-        margins += squares[:, None]
-        return np.sqrt(margins.clip(min=0, out=margins), out=margins)
+        track_variance = _variances(self._by_track(arena, cases, column))
+        by_seed = cases.groupby(["point", cases["seed"].fillna(0)])[column].mean().unstack()
+        by_seed = by_seed.reindex(arena.ids)
+        seeds = by_seed.count(axis=1).to_numpy(np.intp)
+        if seeds.max() < 2:
+            return Z_95 * np.sqrt(track_variance)
+        deviations = by_seed.sub(by_seed.mean(axis=1), axis=0)
+        deviations = deviations.div(np.sqrt(seeds * (seeds - 1)), axis=0).fillna(0)
+        # A point with one seed adds no variance, so the other's seeds set the degrees of freedom.
+        seeds = np.where(seeds > 1, seeds, seeds.max())
+        fewest = np.minimum.outer(seeds, seeds)
+        return margin(track_variance, _variances(deviations.to_numpy(np.float64)), fewest)
 
     def _by_track(self, arena: Arena, cases: pd.DataFrame, column: str) -> Floats:
         summed = np.zeros((len(arena.ids), RESAMPLES))
@@ -126,6 +125,12 @@ class Noise:
         return {key: np.asarray(rows)[np.argsort(track[rows])] for key, rows in groups.items()}
 
 
+@lru_cache(maxsize=1)
+def noise_of(*runs: Run) -> Noise:
+    """The last is kept, so that a run's page and its closing table are worked out once."""
+    return Noise(Study(runs))
+
+
 def _paired_margins(calls: list[Timings], p50_ms: Floats, most_pairs: int) -> Floats:
     """Past `most_pairs`, the pairs furthest apart take a margin that covers nine pairs in ten."""
     a, b = np.triu_indices(len(calls), 1)
@@ -151,9 +156,14 @@ def _paired_margins(calls: list[Timings], p50_ms: Floats, most_pairs: int) -> Fl
     return margins
 
 
-def _by_seed(arena: Arena, cases: pd.DataFrame, column: str) -> Floats:
-    means = cases.groupby(["point", cases["seed"].fillna(0)])[column].mean().unstack()
-    means = means.reindex(arena.ids)
-    seeds = means.count(axis=1)
-    deviations = means.sub(means.mean(axis=1), axis=0).div((seeds * (seeds - 1)) ** 0.5, axis=0)
-    return deviations.fillna(0).to_numpy(np.float64)
+def _variances(deviations: Floats) -> Floats:
+    """[a, b]: the variance of a difference, which is the squared distance between two rows.
+
+    One matrix product serves millions of pairs.
+    """
+    variances: Floats = deviations @ deviations.T
+    squares = variances.diagonal().copy()
+    variances *= -2
+    variances += squares
+    variances += squares[:, None]
+    return variances.clip(min=0, out=variances)

@@ -10,9 +10,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench.files import write_text
+from bench.report.noise import noise_of
 from bench.report.paths import without_home
 from bench.report.payload import blocks
-from bench.report.study import Study
 from bench.report.table import failures, notes
 from bench.results.run import Run
 
@@ -38,7 +38,8 @@ def _without_collection() -> Iterator[None]:
 
 @_without_collection()
 def write_page(runs: Sequence[Run], path: Path) -> None:
-    study = Study(runs)
+    noise = noise_of(*runs)
+    study = noise.study
     environment = Environment(
         loader=FileSystemLoader(_HERE / "templates"),
         autoescape=True,
@@ -53,7 +54,7 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
         study=study,
         failures=failures(study),
         notes=notes(study),
-        blocks=blocks(study),
+        blocks=blocks(study, noise),
         script="\n".join(_read(_HERE / "scripts" / f"{name}.js") for name in _SCRIPTS),
         plotly=plotly_script(),
     )

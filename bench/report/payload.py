@@ -23,9 +23,8 @@ from bench.results.write import spreadsheet_csv
 POINTS_PER_BLOCK = 20
 
 
-def blocks(study: Study) -> dict[str, str]:
+def blocks(study: Study, noise: Noise) -> dict[str, str]:
     """By name, text that is gzipped and in base64. No name in it can close a tag."""
-    noise = Noise(study)
     decisions = decide(study, noise)
     winners = [one.winner for one in decisions if one.winner is not None]
     details = point_details(study, winners + [point for one in decisions for point in one.front])

@@ -5,19 +5,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from bench.report.margins import Z_95, margin
 from bench.results.columns import NUMERIC, SCORES
+from bench.results.resampling import Floats
 
 SETTINGS = ("runtime", "precision", "threads")
 POINT_KEY = ("run", "dataset", "variant", "profile", *SETTINGS, "batch")
 SCORE_COLUMNS = tuple(prefix + score.name for prefix in ("", "val_") for score in SCORES)
-Z_95 = 1.959964
 
+Ids = NDArray[np.intp]
 Point = dict[Any, Any]
 """A row of the table of points."""
 
 _FIGURES = [name for name in NUMERIC if name not in ("seed", "threads")]
-_SUMMED = ["scored_samples", "val_scored_samples"]
+_SUMMED = [_FIGURES.index(name) for name in ("scored_samples", "val_scored_samples")]
+_SCORED, _LOW, _HIGH = (
+    [_FIGURES.index(name + end) for name in SCORE_COLUMNS] for end in ("", "_lo", "_hi")
+)
+_SPREADS = [name + spread for spread in ("_seed_sd", "_fold_sd") for name in SCORE_COLUMNS]
 
 
 def axes_of(table: pd.DataFrame) -> list[str]:
@@ -30,80 +37,97 @@ def roll_up(cases: pd.DataFrame) -> pd.DataFrame:
     Each score gains `_seed_sd` and `_fold_sd`. A point with a case that did not run has no
     figures: the mean of what is left would rank it on easier data than its rivals.
     """
-    kept = [*POINT_KEY, "model", "role", "task", "data_source", "uncounted_ops", *axes_of(cases)]
+    texts = ["case", "timed_case", "timing_group", *POINT_KEY, "model", "role", "task"]
+    texts += ["data_source", "uncounted_ops", *axes_of(cases)]
+    rows = cases[["point", "case", "timed_case", "status", "error", "notes", "missing"]]
+    rows = rows.assign(
+        fold=cases["fold"].fillna(""),
+        seed=cases["seed"].fillna(0),
+        all_folds=cases.groupby(["run", "task", "dataset"])["fold"].transform("nunique"),
+        row=np.arange(len(cases)),
+    )
+    by_point: dict[int, list[Point]] = {}
+    for case in rows.astype(object).where(rows.notna(), None).to_dict("records"):
+        by_point.setdefault(case["point"], []).append(case)
+    summaries = pd.DataFrame([_summary(by_point[point]) for point in range(len(by_point))])
+    named = cases[texts].take(summaries.pop("row").tolist()).reset_index(drop=True)
+    figures = _figures(
+        cases[_FIGURES].to_numpy(np.float64, na_value=np.nan),
+        *(pd.factorize(rows[key], sort=True)[0] for key in ("point", "fold", "seed")),
+    )
+    figures[summaries["status"] != "ok"] = np.nan
+    table = pd.DataFrame(figures, columns=[*_FIGURES, *_SPREADS])
+    return pd.concat([named, summaries, table], axis=1).rename_axis("point")
+
+
+def _summary(cases: list[Point]) -> Point:
+    """All of a point that is no figure."""
+    folds, seeds = (len({case[key] for case in cases}) for key in ("fold", "seed"))
+    notes = [line for case in cases for line in (case["notes"] or "").splitlines()]
+    missing: dict[str, str] = {}
+    for text in dict.fromkeys(case["missing"] for case in cases):
+        missing |= json.loads(text or "{}")
+    bad = [case for case in cases if case["status"] != "ok"]
+    status, error = (bad[0]["status"], bad[0]["error"]) if bad else ("ok", None)
+    ran, expected = len(cases) - len(bad), max(cases[0]["all_folds"], 1) * seeds
+    if 0 < ran < expected:
+        tally = f"{expected - ran} of {expected} cases did not run"
+        status, error = "incomplete", f"{tally}: {error}" if error else tally
     # The case that was timed stands for its point, since its file is the one that was measured.
-    timed_first = cases.sort_values("case", key=lambda case: case != cases["timed_case"].fillna(""))
-    by_point = cases.groupby("point")
-    points = timed_first.drop_duplicates("point").set_index("point").sort_index()
-    points = points[["case", "timed_case", "timing_group", *kept]].assign(
-        folds=by_point["fold"].nunique(dropna=False),
-        seeds=by_point["seed"].nunique(dropna=False),
-        notes=_distinct(cases, "notes").map("\n".join),
-        missing=_distinct(cases, "missing").map(_merged_reasons),
-    )
-    outcomes = _outcomes(cases, points)
-    figures = _figures(cases).where(outcomes["status"] == "ok", axis=0)
-    return pd.concat([points, outcomes, figures], axis=1)
+    timed = (case for case in cases if case["case"] == case["timed_case"])
+    return {
+        "row": next(timed, cases[0])["row"],
+        "folds": folds,
+        "seeds": seeds,
+        "notes": "\n".join(dict.fromkeys(notes)) or None,
+        "missing": json.dumps(missing) if missing else None,
+        "status": status,
+        "error": error,
+    }
 
 
-def _distinct(cases: pd.DataFrame, column: str) -> "pd.Series[Any]":
-    """By point, the distinct lines of a text column."""
-    lines: dict[int, dict[str, None]] = {}
-    for point, text in zip(cases["point"], cases[column].fillna(""), strict=True):
-        if text:
-            parts = text.splitlines() if column == "notes" else [text]
-            lines.setdefault(point, {}).update(dict.fromkeys(parts))
-    return pd.Series({point: list(found) for point, found in lines.items()}, dtype=object)
+def _figures(values: Floats, point: Ids, fold: Ids, seed: Ids) -> Floats:
+    """[cases, _FIGURES] to [points, _FIGURES and _SPREADS]. What one case lacks is missing."""
+    means = _mean_by(point, values)
+    fold_of, by_fold = _mean_within(point, fold, values)
+    seed_of, by_seed = _mean_within(point, seed, values[:, _SCORED])
+    folds, seeds = np.bincount(fold_of)[:, None], np.bincount(seed_of)[:, None]
+    means[:, _SUMMED] = np.round(means[:, _SUMMED] * folds)
+
+    scores = means[:, _SCORED]
+    seed_sd, fold_sd = _sd_by(seed_of, by_seed), _sd_by(fold_of, by_fold[:, _SCORED])
+    several = folds * seeds > 1
+    for ends, sign in ((_LOW, -1), (_HIGH, 1)):
+        # Folds are separate samples, so their variances add.
+        errors = (by_fold[:, ends] - by_fold[:, _SCORED]) / Z_95
+        reach = margin(
+            _sum_by(fold_of, errors**2) / folds**2, np.nan_to_num(seed_sd**2) / seeds, seeds
+        )
+        means[:, ends] = np.where(several, scores + sign * reach, means[:, ends])
+    return np.hstack([means, seed_sd, fold_sd])
 
 
-def _merged_reasons(texts: list[str]) -> str:
-    return json.dumps({name: why for text in texts for name, why in json.loads(text).items()})
+def _sum_by(groups: Ids, values: Floats) -> Floats:
+    sums = np.zeros((groups.max() + 1, values.shape[1]))
+    np.add.at(sums, groups, values)
+    return sums
 
 
-def _outcomes(cases: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
-    ran = (cases["status"] == "ok").groupby(cases["point"]).sum()
-    all_folds = cases.groupby(["run", "task", "dataset"])["fold"].transform("nunique")
-    expected = all_folds.clip(lower=1).groupby(cases["point"]).first() * points["seeds"]
-    first_bad = cases[cases["status"] != "ok"].drop_duplicates("point").set_index("point")
-    first_bad = first_bad[["status", "error"]].reindex(points.index)
-    partly = (ran > 0) & (ran < expected)
-    tally = (expected - ran).astype(str) + " of " + expected.astype(str) + " cases did not run"
-    cause = (": " + first_bad["error"]).fillna("")
-    return pd.DataFrame(
-        {
-            "status": first_bad["status"].fillna("ok").mask(partly, "incomplete"),
-            "error": first_bad["error"].mask(partly, tally + cause),
-        }
-    )
+def _mean_by(groups: Ids, values: Floats) -> Floats:
+    """Equal values come through exactly, or a figure right on a budget could fall past it."""
+    first = values[np.unique(groups, return_index=True)[1]]
+    means: Floats = first + _sum_by(groups, values - first[groups]) / np.bincount(groups)[:, None]
+    return means
 
 
-def _figures(cases: pd.DataFrame) -> pd.DataFrame:
-    # From one array, so that pandas works on all the columns at once and not on each in turn.
-    array = cases[_FIGURES].to_numpy(np.float64, na_value=np.nan)
-    values = pd.DataFrame(array, cases.index, _FIGURES)
-    point, fold, seed = cases["point"], cases["fold"].fillna(""), cases["seed"].fillna(0)
-    by_point = values.groupby(point)
-    # Equal values must come through exactly, or a figure right on a budget could fall past it.
-    means = by_point.mean().clip(by_point.min(), by_point.max())
-    means = means.mask(values.isna().groupby(point).any())
-    by_fold = values.groupby([point, fold]).mean()
-    folds = by_fold.groupby("point").size()
-    means[_SUMMED] = means[_SUMMED].mul(folds, axis=0).round()
+def _sd_by(groups: Ids, values: Floats) -> Floats:
+    """NaN for a group of one."""
+    squares = _sum_by(groups, (values - _mean_by(groups, values)[groups]) ** 2)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(squares / (np.bincount(groups)[:, None] - 1))
 
-    scores = list(SCORE_COLUMNS)
-    by_seed = values[scores].groupby([point, seed]).mean().groupby("point")
-    whole = means[scores].notna()
-    seed_sd = by_seed.std().where(whole)
-    fold_sd = by_fold[scores].groupby("point").std().where(whole)
-    seed_margin2 = (Z_95**2 * seed_sd.fillna(0) ** 2).div(by_seed.size(), axis=0)
-    several = by_point.size() > 1
-    for suffix, sign in (("_lo", -1), ("_hi", 1)):
-        bounds = [name + suffix for name in scores]
-        # Folds are separate samples, so their margins add in quadrature; so does that of seeds.
-        fold_margin2 = (by_fold[scores] - by_fold[bounds].to_numpy()) ** 2
-        margin2 = fold_margin2.groupby("point").sum().div(folds**2, axis=0) + seed_margin2
-        rolled = (means[scores] + sign * margin2**0.5).set_axis(bounds, axis=1)
-        means[bounds] = means[bounds].mask(means[bounds].notna().mul(several, axis=0), rolled)
-    return pd.concat(
-        [means, seed_sd.add_suffix("_seed_sd"), fold_sd.add_suffix("_fold_sd")], axis=1
-    )
+
+def _mean_within(point: Ids, key: Ids, values: Floats) -> tuple[Ids, Floats]:
+    """For each fold or seed of each point: that point, and its mean."""
+    _, first, groups = np.unique(point * len(key) + key, return_index=True, return_inverse=True)
+    return point[first], _mean_by(groups, values)

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.report.points import POINT_KEY, SETTINGS, roll_up
+from bench.report.points import POINT_KEY, SETTINGS, Ids, roll_up
 from bench.results.columns import SCORES, TASK_SCORES
 from bench.results.run import Run
 from bench.results.timing import Timings, timings
 
-Ids = NDArray[np.intp]
 Budget = dict[str, dict[str, float]]
 
 SCORE_NAMES = tuple(score.name for score in SCORES)
@@ -82,20 +81,23 @@ class Study:
     @cached_property
     def points(self) -> pd.DataFrame:
         """Indexed by `point`, from 0. `label` tells a point from the others of its arena."""
-        points = roll_up(self.cases).copy()
+        points = roll_up(self.cases)
         label = points["variant"]
         by_arena = points.groupby(_ARENA_KEY)
-        for name in SETTINGS:
+        for name in (name for name in SETTINGS if points[name].nunique() > 1):
             text = points[name].astype("string") + (" threads" if name == "threads" else "")
             text = text.replace("1 threads", "1 thread")
             label = label.mask(by_arena[name].transform("nunique") > 1, label + " · " + text)
-        repeated = points.duplicated([key for key in POINT_KEY if key != "run"], keep=False)
-        run_name = points["run"].map(dict(enumerate(self.run_names)))
-        return points.assign(label=label.mask(repeated, label + " (" + run_name + ")"))
+        if len(self.runs) > 1:
+            repeated = points.duplicated([key for key in POINT_KEY if key != "run"], keep=False)
+            run_name = points["run"].map(dict(enumerate(self.run_names)))
+            label = label.mask(repeated, label + " (" + run_name + ")")
+        return points.assign(label=label)
 
     @cached_property
     def arenas(self) -> list[Arena]:
-        groups = self.points.groupby(_ARENA_KEY, sort=False)
+        shown = self.points[[*_ARENA_KEY, "run", "role", "status", "data_source"]]
+        groups = shown.groupby(_ARENA_KEY, sort=False)
         return [self._arena(points) for _, points in groups]
 
     @cached_property
@@ -140,21 +142,25 @@ class Study:
         profile = _stored_name(self.profile_names[run], first["profile"])
         dataset = record["datasets"].get(_stored_name(self.dataset_names[run], first["dataset"]))
         validated = bool(dataset) and dataset["selected_on"] == "validation"
-        present = points.notna().any()
-        scores = tuple(name for name in SCORE_NAMES if present["val_" * validated + name])
+        ids = points.index.to_numpy(np.intp)
+
+        def present(column: str) -> bool:
+            return not np.isnan(self.values(column)[ids]).all()
+
+        scores = tuple(name for name in SCORE_NAMES if present("val_" * validated + name))
         budget = {
             column: {side: limit for side, limit in limits.items() if limit is not None}
             for column, limits in record["budgets"].get(profile, {}).items()
             if not (scores and _of_another_task(score_of(column), first["task"]))
         }
-        costs = (name for name in DECIDING_COSTS if present[name])
+        costs = filter(present, DECIDING_COSTS)
         baselines = points.index[(points["role"] == "baseline") & (points["status"] == "ok")]
         return Arena(
             task=first["task"],
             dataset=first["dataset"],
             profile=first["profile"],
             batch=first["batch"],
-            ids=points.index.to_numpy(np.intp),
+            ids=ids,
             simulated=bool((points["data_source"] == "simulated").any()),
             validated=validated,
             scores=scores,
@@ -183,8 +189,8 @@ def _machines(run: Run) -> dict[str, Any]:
 
 
 def _datasets(run: Run) -> dict[str, Any]:
-    rows = run.results[["dataset", "fold", "data_sha256"]].dropna(subset="dataset")
-    return {
-        str(name): (set(of["fold"].dropna()), set(of["data_sha256"].dropna()))
-        for name, of in rows.groupby("dataset")
-    }
+    """By dataset, its folds and hashes."""
+    found: dict[str, set[str]] = {}
+    for dataset, *marks in run.results[["dataset", "fold", "data_sha256"]].fillna("").to_numpy():
+        found.setdefault(dataset, set()).update(filter(None, marks))
+    return {dataset: marks for dataset, marks in found.items() if dataset}

@@ -12,7 +12,7 @@ from rich.text import Text
 from bench.report.decision import Contest, Decision, Loss, decide
 from bench.report.effects import changes
 from bench.report.figures import describe, show, show_change
-from bench.report.noise import Noise
+from bench.report.noise import Noise, noise_of
 from bench.report.points import Point
 from bench.report.study import Study, score_of
 from bench.results.run import Run
@@ -23,9 +23,9 @@ WIDE_COLUMNS = 110
 
 
 def print_summary(run: Run, console: Console) -> None:
-    study = Study([run])
+    noise = noise_of(run)
+    study = noise.study
     points = study.points.to_dict("records")
-    noise = Noise(study)
     for decision in decide(study, noise):
         contest = decision.contest
         marks = ["simulated data"] * contest.arena.simulated
@@ -57,9 +57,9 @@ def text_table(headers: Sequence[str], left: Iterable[int]) -> Table:
 def failures(study: Study) -> dict[str, list[str]]:
     """By status and cause, the cases that did not run."""
     found: dict[str, list[str]] = {}
-    for case in study.cases[study.cases["status"] != "ok"].to_dict("records"):
-        cause = f"{case['status']}: {show('error', case['error'])}"
-        found.setdefault(cause, []).append(case["case"])
+    for case, status, error in study.cases[["case", "status", "error"]].to_numpy():
+        if status != "ok":
+            found.setdefault(f"{status}: {show('error', error)}", []).append(case)
     return found
 
 

@@ -130,6 +130,25 @@ def test_an_effect_is_one_step_with_all_else_equal(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("second", "steps"),
+    [
+        ({"params": {"width": 128}}, ["1-2", "3-4"]),
+        ({"train": {"steps": 9000}}, ["1-2", "3-4"]),
+        ({"precisions": ["fp32", "int8"]}, ["1-2", "2-3", "3-4"]),
+    ],
+)
+def test_no_step_joins_two_entries_that_differ_in_something_unswept(tmp_path, second, steps):
+    entries = [
+        {"model": "nets.py:Tcn", "variants": [{}], "sweep": {"depth": [1, 2]}},
+        {"model": "nets.py:Tcn", "variants": [{"depth": 3}, {"depth": 4}], "sweep": {}} | second,
+    ]
+    rows = [case(f"Tcn depth={n}", n, ade=1 / n, axis_depth=n) for n in (1, 2, 3, 4)]
+    study = Study([write(tmp_path, rows, suite={"models": entries})])
+    found = effects(study, Noise(study))
+    assert (found["from"] + "-" + found["to"]).tolist() == steps
+
+
 def test_a_limit_on_one_tasks_score_does_not_bind_another(tmp_path):
     rows = [case("rough", 1, ade=0.9), case("fine", 2, ade=0.4)]
     assert only(tmp_path / "lanes", rows, budget={"lane_f1": {"min": 0.9}})[1] == "fine"

@@ -2,6 +2,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp, ttest_rel
 
 from bench.report import noise as noise_module
 from bench.report.noise import Noise
@@ -67,3 +68,26 @@ def test_latencies_of_two_runs_differ_only_if_their_own_intervals_part(tmp_path)
         for name, ms in (("a", 1.0), ("b", 1.06), ("c", 1.5))
     ]
     assert ranking(runs, "latency_p50_ms").beats[0].tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 8])
+def test_where_seeds_are_all_the_noise_the_margin_is_that_of_a_paired_t_test(tmp_path, seeds):
+    a, b = np.random.default_rng(seeds).normal(0.5, 0.05, (2, seeds))
+    rows = [
+        case(name, 0.1, ade=ade, seed=seed)
+        for name, by_seed in (("a", a), ("b", b))
+        for seed, ade in enumerate(by_seed)
+    ]
+    rows.append(case("untrained", 0.1, ade=0.6))
+    margin = ranking([write(tmp_path, rows, score_noise=1e-6)], "val_ade").margin
+
+    for found, test in ((margin[0, 1], ttest_rel(a, b)), (margin[2, 0], ttest_1samp(a, 0.6))):
+        low, high = test.confidence_interval()
+        assert found == pytest.approx((high - low) / 2, rel=0.01)
+
+
+def test_seeds_that_agree_leave_the_margin_to_the_tracks(tmp_path):
+    rows = [case(name, 0.1, ade=0.5 + 1e-4 * seed * (name == "a"), seed=seed)
+            for name in "ab" for seed in range(2)]  # fmt: skip
+    # Each case's own error is 0.005, so that of a difference of two means of two is too.
+    assert ranking([write(tmp_path, rows)], "val_ade").margin[0, 1] == pytest.approx(0.01, rel=0.2)

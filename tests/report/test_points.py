@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t as student
 
 from bench.report.study import Study
 from tests.report.runs import case, write
@@ -26,9 +27,10 @@ def test_folds_weigh_alike_and_seeds_give_the_spread(tmp_path):
     assert point["ade"] == pytest.approx(0.7)
     assert point["ade_seed_sd"] == pytest.approx(np.std([0.6, 0.8], ddof=1))
     assert point["ade_fold_sd"] == pytest.approx(np.std([1.1, 0.3], ddof=1))
-    seed_margin = 1.96 * 0.1
-    assert point["ade_lo"] == pytest.approx(0.7 - np.hypot(0.3 / 2**0.5, seed_margin), abs=1e-4)
-    assert point["ade_hi"] == pytest.approx(0.7 + np.hypot(0.4 / 2**0.5, seed_margin), abs=1e-4)
+    for end, reach in (("lo", -0.3), ("hi", 0.4)):
+        variance = (reach / 1.96) ** 2 / 2 + 0.1**2
+        welch = student.ppf(0.975, variance**2 / 0.1**4) * variance**0.5
+        assert point[f"ade_{end}"] - 0.7 == pytest.approx(np.sign(reach) * welch, rel=0.01)
 
 
 def test_one_case_and_shared_costs_come_through_exactly(tmp_path):
