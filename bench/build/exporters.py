@@ -15,7 +15,7 @@ from unittest.mock import patch
 import onnx
 import torch
 
-from bench.build.module_stack import unfused_attention, watch_modules
+from bench.build.module_stack import function_path, unfused_attention, watch_modules
 from bench.build.symbolics import mended_symbolics
 from bench.device.flat_model import FlatModel
 from bench.errors import CaseError, UnsupportedError, cause
@@ -24,6 +24,7 @@ from bench.graph.modules import describe, find_modules, set_module
 from bench.graph.onnx_file import load, nodes
 
 _SCOPE = re.compile(r"@(\d+)@")
+_FRAME = re.compile(r"^(.+)\(\d+\): (\S+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def by_torchscript(tracing: Tracing) -> onnx.ModelProto:
                     dynamic_axes=tracing.dynamic_axes,
                     # Otherwise equal weights are merged behind Identity nodes.
                     keep_initializers_as_inputs=True,
+                    # This leaves each node's Python stack in its doc string.
+                    verbose=True,
                 )
         except Exception as error:
             module = running[-1] if running else innermost(_failed_scope(error))
@@ -84,7 +87,7 @@ def by_torchscript(tracing: Tracing) -> onnx.ModelProto:
         model = load(file)
     unlist_weights(model)
     for node in nodes(model.graph):
-        set_module(node, innermost(node.name))
+        set_module(node, innermost(node.name), function_path(_FRAME.findall(node.doc_string)))
     return model
 
 

@@ -1,9 +1,13 @@
-"""Knowing which module of a model is running."""
+"""Knowing which module of a model is running, and which function of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from pathlib import Path
 
 import torch
+
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
 def module_paths(model: torch.nn.Module) -> list[str]:
@@ -13,6 +17,16 @@ def module_paths(model: torch.nn.Module) -> list[str]:
         absent = [name for name, value in vars(module).items() if value is None and name[0] != "_"]
         paths += [path, *(f"{path}.{name}".removeprefix(".") for name in absent)]
     return paths
+
+
+def function_path(frames: Iterable[tuple[str, str]]) -> str:
+    """The model's own calls since the last module's, from a stack of (file, name), innermost first.
+
+    No file or line is kept: an exported file is passed around, and must not change with a comment.
+    """
+    inside = takewhile(lambda frame: frame[1] not in ("forward", "_call_impl"), frames)
+    own = [name for file, name in inside if not file.startswith(_TORCH_FOLDER)]
+    return ".".join(filter(str.isidentifier, reversed(own)))
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.graph.modules import module_of, set_module
 from bench.graph.onnx_file import graphs, nodes, subgraphs
 
 
@@ -27,11 +26,11 @@ class Editor:
         self.graph = graph
         self.names = names
         self._nodes: list[onnx.NodeProto] = []
-        self._module = ""
+        self._origin = ""
 
     def __iter__(self) -> Iterator[onnx.NodeProto]:
         for node in self.graph.node:
-            self._module = module_of(node)
+            self._origin = node.doc_string
             yield node
         del self.graph.node[:]
         self.graph.node.extend(self._nodes)
@@ -42,9 +41,7 @@ class Editor:
     def add(self, op: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         """A new node in the current node's module. Returns the name of its output."""
         output = output or next(self.names)
-        node = helper.make_node(op, inputs, [output], **attributes)
-        set_module(node, self._module)
-        self.keep(node)
+        self.keep(helper.make_node(op, inputs, [output], doc_string=self._origin, **attributes))
         return output
 
     def constant(self, value: Any, dtype: Any) -> str:

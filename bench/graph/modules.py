@@ -1,7 +1,7 @@
-"""Which torch module each node came from.
+"""Which torch module, and which function of it, each node came from.
 
 A named node is called `<module>/<operator>_<number>`. Since a module's path may hold any
-character, the node's doc string carries it exactly.
+character, the node's doc string carries it exactly, with the function after it.
 """
 
 import ast
@@ -14,18 +14,24 @@ import onnx
 from bench.graph.onnx_file import graphs, nodes
 
 _MARK = "module: "
+_FUNCTION_MARK = "\nfunction: "
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.]")
 _MODULES_KEY = "edgebench.modules"
 _DYNAMO_SCOPES = "pkg.torch.onnx.name_scopes"
 
 
-def set_module(node: onnx.NodeProto, module: str) -> None:
-    node.doc_string = _MARK + module
+def set_module(node: onnx.NodeProto, module: str, function: str = "") -> None:
+    node.doc_string = _MARK + module + (function and _FUNCTION_MARK + function)
 
 
 def module_of(node: onnx.NodeProto) -> str:
     """The module that `set_module` or `name_nodes` gave a node."""
-    return node.doc_string.removeprefix(_MARK)
+    return node.doc_string.removeprefix(_MARK).partition(_FUNCTION_MARK)[0]
+
+
+def function_of(node: onnx.NodeProto) -> str:
+    """The calls from its module's `forward` to a node, as `outer.inner`; "" if there are none."""
+    return node.doc_string.partition(_FUNCTION_MARK)[2]
 
 
 def record_modules(model: onnx.ModelProto, paths: Iterable[str]) -> None:
@@ -97,7 +103,7 @@ def name_nodes(model: onnx.ModelProto) -> None:
         own = f"{node.op_type}_{number}"
         parts = [module, own] if module else [own]
         node.name = "/".join(_UNSAFE.sub("_", part) for part in parts)
-        set_module(node, module)
+        set_module(node, module, function_of(node))
         node.ClearField("metadata_props")
 
 

@@ -7,7 +7,7 @@ nodes that vanished round that one are those it absorbed.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto
@@ -99,6 +99,13 @@ def kernel_origins(exported: GraphProto, executed: GraphProto) -> dict[str, Orig
             for node in _epilogue(source, anchors[kernel.name][0], adds):
                 if owners.setdefault(node.name, kernel.name) != kernel.name:
                     break
+    # A fused activation between two such convolutions keeps no name at all.
+    for kernel in kernels:
+        if kernel.name not in anchors and kernel.op_type not in _RESHAPES | _CONVERSIONS:
+            earlier = {node.name for node in result.before(kernel)}
+            starts = {name for name, owner in owners.items() if owner in earlier}
+            for node in _computed_from(source, starts, owners):
+                tie(kernel, node)
     for kernel in kernels:
         waiting = list(anchors.get(kernel.name, ()))
         while waiting:
@@ -119,6 +126,16 @@ def kernel_origins(exported: GraphProto, executed: GraphProto) -> dict[str, Orig
             if known and not (gives_back and neighbours == result.after):
                 origins.setdefault(kernel.name, Origin([], known[0].serves))
     return origins
+
+
+def _computed_from(source: _Graph, starts: set[str], taken: Container[str]) -> Iterator[NodeProto]:
+    """The nodes not yet taken that need nothing but the starting ones' results."""
+    reached = set(starts)
+    for name, node in source.nodes.items():
+        needed = {earlier.name for earlier in source.before(node)}
+        if needed and needed <= reached and name not in taken:
+            reached.add(name)
+            yield node
 
 
 def _epilogue(source: _Graph, node: NodeProto, adds: bool) -> Iterator[NodeProto]:

@@ -1,6 +1,6 @@
 """A runtime's kernels as the `layers` table: under torch module paths, less the profiler's cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,6 +13,7 @@ import pandas as pd
 from bench.device.calls import Calls
 from bench.errors import CaseError
 from bench.graph.counts import Counts, NodeCount, count_graph
+from bench.graph.modules import function_of
 from bench.graph.onnx_file import load, nodes, subgraphs
 from bench.measure import overhead
 from bench.measure.fusion import kernel_origins
@@ -26,7 +27,7 @@ COLUMNS = ("layers_raw_ms", "layers_remainder_ms")
 ROUGH_INFLATION = 1.3
 ROOT, UNATTRIBUTED = "(model)", "(unattributed)"
 _TYPES = dict.fromkeys(("macs", "touched_bytes", "bytes"), "Int64")
-_TYPES |= dict.fromkeys(("op", "precision"), "string")
+_TYPES |= dict.fromkeys(("function", "op", "shapes", "precision"), "string")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def add(
 ) -> None:
     table = _attributed(subject, executed)
     raw_ms = np.array([_typical(kernel["times_ms"]) for kernel in executed.kernels])
-    net_ms, total_ms, method = _less_profiler(executed, list(table["module"]), raw_ms, time_parts)
+    places = list((table["module"] + "." + table["function"]).str.removesuffix("."))
+    net_ms, total_ms, method = _less_profiler(executed, places, raw_ms, time_parts)
     # This pass and the rounds ran at different moments, and a machine's speed drifts. Both
     # figures in this ratio are unprofiled, so it does not fit the layers' sum to anything.
     drift = _headline_ms(measurement, subject, total_ms) / total_ms
@@ -135,7 +137,8 @@ def _typical(times_ms: Sequence[float]) -> float:
 def _attributed(subject: Subject, executed: Executed) -> pd.DataFrame:
     if executed.exported is None:
         rows = [
-            {"module": kernel["module"] or ROOT, "spans": "", "macs": None, "touched_bytes": None}
+            {"module": kernel["module"] or ROOT, "function": "", "spans": ""}
+            | {"macs": None, "touched_bytes": None}
             for kernel in executed.kernels
         ]
     else:
@@ -143,9 +146,20 @@ def _attributed(subject: Subject, executed: Executed) -> pd.DataFrame:
     return pd.DataFrame(
         {"kernel": kernel["name"], "op": kernel.get("op"), "precision": kernel.get("precision")}
         | row
-        | {"bytes": None}
+        | {"bytes": None, "shapes": _shapes(kernel)}
         for kernel, row in zip(executed.kernels, rows, strict=True)
     ).astype(_TYPES)
+
+
+def _shapes(kernel: Json) -> str | None:
+    """As `8x4x2, 2 -> 8x4x2`: the same operator can be slow for its shapes alone."""
+    if "outputs" not in kernel:
+        return None
+    sides = (
+        ["x".join(map(str, shape)) or "scalar" for typed in side for shape in typed.values()]
+        for side in (kernel["inputs"], kernel["outputs"])
+    )
+    return " -> ".join(map(", ".join, sides))
 
 
 def _traced(subject: Subject, executed: Executed, exported: onnx.ModelProto) -> list[Json]:
@@ -156,6 +170,7 @@ def _traced(subject: Subject, executed: Executed, exported: onnx.ModelProto) -> 
         for node in exported.graph.node
     }
     order = [node.name for node in exported.graph.node]
+    functions = {node.name: function_of(node) for node in nodes(exported.graph)}
     origins, weight_bytes = {}, {}
     if executed.graph:
         origins = kernel_origins(exported.graph, executed.graph.graph)
@@ -172,11 +187,19 @@ def _traced(subject: Subject, executed: Executed, exported: onnx.ModelProto) -> 
         moved = kernel.get("bytes", _total([node.bytes for node in own]) or None)
         if kernel["name"] in weight_bytes:
             moved = kernel["input_bytes"] + kernel["output_bytes"] + weight_bytes[kernel["name"]]
-        located = _counts(counts, names or ([origin.serves] if origin else []))
+        sources = names or ([origin.serves] if origin else [])
+        located = _counts(counts, sources)
+        module = module_of(located)
+        direct = [
+            name
+            for name in sources
+            if name in counts.nodes and (counts.nodes[name].module or ROOT) == module
+        ]
         spans = dict.fromkeys(node.module or ROOT for node in located)
         rows.append(
             {
-                "module": module_of(located),
+                "module": module,
+                "function": _shared_path(functions[name] for name in direct),
                 "spans": " + ".join(spans) if len(spans) > 1 else "",
                 "macs": _total([node.macs for node in own]) if located else None,
                 "touched_bytes": moved,
@@ -209,10 +232,12 @@ def module_of(fused: Sequence[NodeCount]) -> str:
     if not fused:
         return UNATTRIBUTED
     working = [node for node in fused if node.macs] or fused
-    levels = zip(*(node.module.split(".") for node in working), strict=False)
-    return (
-        ".".join(same[0] for same in takewhile(lambda names: len(set(names)) == 1, levels)) or ROOT
-    )
+    return _shared_path(node.module for node in working) or ROOT
+
+
+def _shared_path(paths: Iterable[str]) -> str:
+    levels = zip(*(path.split(".") for path in paths), strict=False)
+    return ".".join(same[0] for same in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def _weight_bytes(graph: onnx.GraphProto) -> dict[str, int]:

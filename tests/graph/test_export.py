@@ -14,7 +14,7 @@ from bench.errors import CaseError, UnsupportedError
 from bench.graph import onnx_file
 from bench.graph.adopt import graph_inputs
 from bench.graph.counts import count_graph
-from bench.graph.modules import node_modules
+from bench.graph.modules import function_of, node_modules
 from bench.graph.onnx_file import load, opset_of
 from tests.graph.exporting import (
     Function,
@@ -173,6 +173,20 @@ def test_nodes_keep_their_modules_under_plain_unique_names(tmp_path):
     modules = node_modules(load(path))
     assert list(modules.values()) == ["twice", "twice", "layers.1.0.0", 'model.a "b"/c', ""]
     assert all(re.fullmatch(r"[\w./]+", name) for name in modules)
+
+
+def test_nodes_keep_the_functions_that_made_them_through_lowering(tmp_path):
+    def squash(x):
+        return functional.hardswish(x)
+
+    def prepare(self, x):
+        return self.act(squash(x.reshape(-1, 2, 2)))
+
+    path, _ = export(tmp_path, Function(prepare, act=nn.Tanh()), batches(4), 13)
+    functions = {node.op_type: function_of(node) for node in load(path).graph.node}
+    assert functions["Reshape"] == "prepare"
+    assert functions["HardSigmoid"] == "prepare.squash"
+    assert functions["Tanh"] == ""
 
 
 def test_the_same_weights_give_the_same_bytes_with_no_paths(tmp_path):

@@ -65,6 +65,38 @@ def test_many_tiny_kernels_are_timed_without_the_profiler(device, tmp_path):
     assert (result.layers["module"] == "tiny").sum() >= 40
 
 
+class Methods(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(32, 32, 1), nn.Conv2d(32, 32, 1)
+        self.act = nn.GELU()
+
+    def forward(self, x):
+        return self.decode(self.second(self.act(self.first(x)))).sin()
+
+    def decode(self, x):
+        return self.pool(x.exp())
+
+    def pool(self, x):
+        return x.amax(3)
+
+
+def test_kernels_have_their_functions_and_shapes_and_a_fused_gelu_its_module(device, tmp_path):
+    calls = random_calls(tmp_path / "calls", (1, 32, 4, 5))
+    case = subject(exported(tmp_path / "net", Methods(), calls), calls)
+    layers = measure(device, [case], tmp_path, passes="layers")["net"].layers.set_index("op")
+    assert layers.loc[
+        ["Gelu", "Exp", "ReduceMax", "Sin"], ["module", "function"]
+    ].values.tolist() == [
+        ["act", ""],
+        [ROOT, "decode"],
+        [ROOT, "decode.pool"],
+        [ROOT, ""],
+    ]
+    assert layers.loc["ReduceMax", "shapes"] == "1x32x4x5 -> 1x32x4"
+    assert set(layers["spans"]) == {""}
+
+
 def test_timed_parts_overrule_a_profiler_that_finds_the_wrong_hot_spot():
     # Truly 26 and 63 µs; less a flat cost, the profiler says 9 and 79.
     stretches = overhead.reconcile(np.array([8, 34, 97.0]), np.array([9, 79.0]), np.array([65, 14]))
