@@ -18,7 +18,7 @@ class Measure(Section):
     tail_time_s: PositiveFloat = 8
     """A slow or paced case may take this long to reach the 662 calls of p99, or the 64 of p90."""
     interval_pct: PositiveFloat = 1
-    """Timing stops early once every p50 of a group is known to within this."""
+    """Timing stops early once each case's ratio to the rest of its group is known to this."""
     sustain_s: PositiveFloat = 3
     """How long each case runs for the probes of power and DDR traffic, where there are any."""
     timeout_s: PositiveFloat = 600

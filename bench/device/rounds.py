@@ -21,6 +21,8 @@ STEAL_TICK_S = 0.01
 RETAKE_SHARE = 0.5
 # Stopping the moment that a few processes agree would make intervals too narrow.
 FEWEST_TO_STOP_EARLY = 10
+# So that more `time_s` always buys more calls for the tails, and a longer look at the machine.
+LEAST_SHARE_OF_PLAN = 0.4
 GPU_CALLS = 8
 
 
@@ -35,6 +37,21 @@ class Taken(NamedTuple):
 
 class _Dropped(Exception):
     """A case failed, and took its process's rounds with it."""
+
+
+def _levels(taken: Dict[str, List[Taken]]) -> Dict[str, float]:
+    """One process's log latency of each case: alone, as it is; in a group, against the others of
+    the same round. A machine's drift moves them all, and no affordable wait averages it out."""
+    logs = {
+        name: [math.log(statistics.median(turn.seconds)) for turn in turns]
+        for name, turns in taken.items()
+    }
+    totals = [sum(round_) for round_ in zip(*logs.values())]
+    others = max(1, len(logs) - 1)
+    return {
+        name: statistics.median(log - (total - log) / others for log, total in zip(own, totals))
+        for name, own in logs.items()
+    }
 
 
 class Rounds:
@@ -74,8 +91,8 @@ class Rounds:
             processes += 1
             for name, turns in taken.items():
                 self.taken[name] += turns
-                seconds = (second for turn in turns for second in turn.seconds)
-                self.levels[name].append(math.log(statistics.median(seconds)))
+            for name, level in _levels(taken).items():
+                self.levels[name].append(level)
         return {
             "turns": {name: self.taken[name] for name in self.cases},
             "device_ms": self.device_ms,
@@ -92,7 +109,8 @@ class Rounds:
             if processes * self.plan.rounds * turn.calls < turn.tail_samples:
                 return False
         widest = max(estimate(self.levels[name]).half_width() for name in self.cases)
-        tight = processes >= FEWEST_TO_STOP_EARLY and widest * 100 <= self.settings["interval_pct"]
+        fewest = max(FEWEST_TO_STOP_EARLY, LEAST_SHARE_OF_PLAN * self.plan.processes)
+        tight = processes >= fewest and widest * 100 <= self.settings["interval_pct"]
         return tight or elapsed_s > 1.25 * self.plan.expected_s
 
     @contextmanager

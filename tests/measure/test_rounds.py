@@ -141,6 +141,20 @@ def test_sampling_stops_when_tight_and_goes_on_when_not(monkeypatch):
     assert steady["conditions"]["processes"] == 10 < noisy["conditions"]["processes"]
 
 
+def test_drift_that_all_cases_share_does_not_prolong_sampling(monkeypatch):
+    cases, rng = dict.fromkeys("ab", trial(1e-5, load_s=0)), np.random.default_rng(0)
+    drift = rng.uniform(1, 9, 10_000)
+
+    def processes(turn, **settings):
+        return World(monkeypatch, turn).run(cases, **settings)["conditions"]["processes"]
+
+    def shared(_, number):
+        return drift[(number - 1) // 2], 0
+
+    assert processes(shared) == 10 < processes(lambda _, number: (drift[number], 0))
+    assert processes(shared, time_s=2) > 30
+
+
 def test_a_spoiled_round_is_retaken_for_all_its_cases(monkeypatch):
     world = World(monkeypatch, lambda _, number: (9, 9) if number in (2, 20) else (1e-3, 0))
     record = world.run(THREE)
