@@ -12,9 +12,10 @@ from bench.config.document import Document
 from bench.config.load import read_suite
 from bench.plan.plan import make_plan
 from bench.results.run import Run
+from bench.run.options import Options
 from bench.run.progress import Display
 from bench.run.record import run_command
-from bench.run.runner import Options, run_plan
+from bench.run.runner import run_plan
 
 
 def run_suite(

@@ -28,8 +28,9 @@ from bench.nightly.changes import LATENCY
 from bench.nightly.history import History
 from bench.nightly.night import run_night
 from bench.plan.plan import make_plan
+from bench.run.options import Options
 from bench.run.progress import Display
-from bench.run.runner import Options, run_plan
+from bench.run.runner import run_plan
 
 CASES, RETRAINED, MODULES = 12, 2, ("stem", "encoder", "decoder", "head")
 MOST_FALSE_SHARE, FEWEST_CAUGHT_SHARE = 1 / 40, 19 / 20

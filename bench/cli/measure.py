@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bench.cli.run import Hosts, Out, Profiles, run_and_show
+from bench.cli.run import Hosts, Out, Profiles, run_in_terminal, show_and_exit
 from bench.errors import UserError
 
 
@@ -45,8 +45,7 @@ def measure(
     from bench.config.document import Document, read_value
     from bench.plan.code import BUILT_INS
     from bench.plan.plan import make_plan
-    from bench.report.profile import print_profile
-    from bench.run.runner import Options
+    from bench.run.options import Options
 
     entry: dict[str, Any] = {"model": model, "weights": weights}
     entry["params"] = {name: read_value(text) for name, text in _pairs("--param", params)}
@@ -66,7 +65,10 @@ def measure(
     flags = {**given, "batch": batch, "threads": threads, "profile": profile, "host": host}
     words = [f"--{flag}={value}" for flag, values in flags.items() for value in values or ()]
     options = Options(shlex.join(["bench", "measure", model, *words]), out)
-    raise typer.Exit(run_and_show(plan, options, print_profile).has_failures)
+    finished = run_in_terminal(plan, options)
+    from bench.report.profile import print_profile
+
+    show_and_exit(finished, print_profile, out)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> list[tuple[str, str]]:

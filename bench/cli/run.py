@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from bench.plan.plan import Plan
     from bench.results.run import Run
-    from bench.run.runner import Options
+    from bench.run.options import Options
 
 Suite = Annotated[str, typer.Argument(help="A suite's name, or its path.", show_default=False)]
 Profiles = Annotated[
@@ -58,9 +58,8 @@ def run(
 
         print(preview(plan))
         return
-    from bench.report.table import print_summary
+    from bench.run.options import Options
     from bench.run.record import run_command
-    from bench.run.runner import Options
 
     command = run_command(suite, profile or (), host or ())
     if weights_from:
@@ -68,24 +67,34 @@ def run(
     options = Options(
         command, out, jobs=jobs, cluster=cluster, weights_from=weights_from, fail_fast=fail_fast
     )
-    raise typer.Exit(run_and_show(plan, options, print_summary).has_failures)
+    finished = run_in_terminal(plan, options)
+    from bench.report.table import print_summary
+
+    show_and_exit(finished, print_summary, out)
 
 
-def run_and_show(
-    plan: "Plan", options: "Options", show: Callable[["Run", "Console"], None]
-) -> "Run":
+def run_in_terminal(plan: "Plan", options: "Options") -> "Run":
+    """Import what needs pandas only after this, which loads it while it waits for others."""
     from rich.console import Console
 
-    from bench.files import link_file, whole
     from bench.run.progress import Display
     from bench.run.runner import run_plan
 
-    finished = run_plan(plan, options, Display(Console(stderr=True)))
+    return run_plan(plan, options, Display(Console(stderr=True)))
+
+
+def show_and_exit(
+    finished: "Run", show: Callable[["Run", "Console"], None], out: Path | None
+) -> None:
+    from rich.console import Console
+
+    from bench.files import link_file, whole
+
     show(finished, Console())
     page = finished.folder / "report.html"
-    if options.out is None:
+    if out is None:
         with whole(Path("reports") / f"{finished.folder.name}.html") as partial:
             link_file(page, partial)
         page = Path("reports", f"{finished.folder.name}.html").resolve()
     print(f"\nResults: {finished.folder / 'results.csv'}\nReport:  {page}")
-    return finished
+    raise typer.Exit(finished.has_failures)

@@ -13,7 +13,7 @@ from bench.errors import UserError
 from bench.measure.board import ANY_JETSON
 from bench.measure.link import LinkLost
 from bench.measure.self_test import Check, self_test
-from bench.measure.session import Device, connect, inspect
+from bench.measure.session import Device, Machine, connect
 from bench.results.columns import COLUMNS
 
 # One column stands for each pass.
@@ -39,7 +39,7 @@ def choose_profile(name: str | None, host: str | None) -> Profile:
         return profile.model_copy(update={"host": host}) if host else profile
 
     if name is None:
-        on_board = inspect(placed(load_profile("cpu")))[1]["board"] if host else is_jetson()
+        on_board = Machine(placed(load_profile("cpu"))).state["board"] if host else is_jetson()
         name = ANY_JETSON if on_board else "cpu"
     return placed(load_profile(name))
 

@@ -48,11 +48,8 @@ class Program:
 
     def close(self) -> None:
         """The program takes a closed pipe as the order to clean up and end."""
-        with suppress(BrokenPipeError):
-            self._requests.close()
-        self._replies.close()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(UNWIND_S + 5)
+            self._process.communicate(timeout=UNWIND_S + 5)
         self._process.kill()
         self._process.wait()
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,33 +54,58 @@ def _say(message: str) -> None:
 
 
 @contextmanager
-def connect(profile: Profile, on_wait: Callable[[str], None] = _say) -> Iterator[Device]:
-    """The machine, with its lock held."""
-    with _open(profile, on_wait) as device:
-        yield device
-
-
-def inspect(profile: Profile) -> tuple[Profile, Json]:
-    """The filled profile and the machine's state, without waiting for its lock."""
-    with _open(profile, None) as device:
-        return device.profile, device.state
-
-
-@contextmanager
-def _open(profile: Profile, on_wait: Callable[[str], None] | None) -> Iterator[Device]:
+def connect(profile: Profile, on_wait: Callable[[str], None] | None = _say) -> Iterator[Device]:
+    """The machine, with its lock held unless `on_wait` is None."""
     require_board_here(profile)
     link = SshLink(profile) if profile.host else LocalLink(profile)
     with closing(link), running(link) as program:
         try:
-            if on_wait:
-                waiting = f"Waiting for another run to finish on {profile.host or 'this machine'}."
-                program.ask("lock", lambda _: on_wait(waiting))
-            state = program.ask("state")
+            device = _greet(profile, link, program, on_wait)
         except LinkLost as error:
             raise UserError(
                 f"profile '{profile.name}': {error}\nIts `python` must be 3.6 or later, with numpy."
             ) from error
-        yield Device(_filled(check_board(profile, state), state), state, link, program)
+        yield device
+
+
+class Machine:
+    """A profile's machine, looked at without waiting for its lock.
+
+    With `stand_by` its program is kept for the next `connect`, since starting one takes as long as
+    timing a small model.
+    """
+
+    def __init__(self, profile: Profile, stand_by: bool = False) -> None:
+        self._program = ExitStack()
+        first = self._program.enter_context(connect(profile, None))
+        self.profile, self.state = first.profile, first.state
+        self._standby: Device | None = first
+        if not stand_by:
+            self.close()
+
+    @contextmanager
+    def connect(self, on_wait: Callable[[str], None]) -> Iterator[Device]:
+        """With its lock held. May raise `LinkLost`."""
+        if standby := self._standby:
+            with closing(self):
+                yield _greet(self.profile, standby.link, standby.program, on_wait)
+        else:
+            with connect(self.profile, on_wait) as device:
+                yield device
+
+    def close(self) -> None:
+        self._standby = None
+        self._program.close()
+
+
+def _greet(
+    profile: Profile, link: Link, program: Program, on_wait: Callable[[str], None] | None
+) -> Device:
+    if on_wait:
+        waiting = f"Waiting for another run to finish on {profile.host or 'this machine'}."
+        program.ask("lock", lambda _: on_wait(waiting))
+    state = program.ask("state")
+    return Device(_filled(check_board(profile, state), state), state, link, program)
 
 
 def _filled(profile: Profile, state: Json) -> Profile:

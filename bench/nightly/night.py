@@ -15,7 +15,7 @@ from bench.nightly.exports import write_exports
 from bench.nightly.findings import ALARMS, VERDICTS, Comparison, Finding, Point, Row, point_of
 from bench.nightly.history import History, Night
 from bench.nightly.page import write_history
-from bench.nightly.pairs import Side
+from bench.nightly.pairs import TRAFFIC, Side
 from bench.plan.plan import Plan
 from bench.results.run import Run
 from bench.run.options import Options
@@ -163,7 +163,8 @@ def _figures(new: Side, points: Sequence[Point]) -> dict[str, list[float | None]
             whole = all(column in row for row in rows)
             yield float(f"{fmean(row[column] for row in rows):.4g}") if whole else None
 
-    figures = {column: list(means(column)) for column in (LATENCY, *MEMORIES, "macs", *scores)}
+    columns = (LATENCY, *MEMORIES, "macs", TRAFFIC, *scores)
+    figures = {column: list(means(column)) for column in columns}
     return {column: own for column, own in figures.items() if own.count(None) < len(own)}
 
 

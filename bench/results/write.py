@@ -43,7 +43,7 @@ def spreadsheet_csv(table: pd.DataFrame) -> str:
         runs = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
         return f"'{value}" if runs else value
 
-    text = table.select_dtypes(exclude=["number", "bool"])
+    text = table.select_dtypes(exclude=["number", "bool"]).dropna(axis="columns", how="all")
     safe = table.assign(**{str(name): text[name].map(inert) for name in text})
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
 

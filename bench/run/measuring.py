@@ -12,7 +12,7 @@ from bench.config.profile import Profile
 from bench.errors import CaseError, UserError
 from bench.files import remove
 from bench.measure.link import LinkLost
-from bench.measure.session import connect
+from bench.measure.session import Machine
 from bench.measure.subject import Measurement
 from bench.plan.plan import Plan
 from bench.run.folder import Part, RunFolder
@@ -50,8 +50,9 @@ class Measuring:
     plan: Plan
     builder: Builder
     folder: RunFolder
-    machines: dict[str, dict[str, Any]]
-    """Those of the run's record, which gain their rooflines."""
+    machines: Mapping[str, Machine]
+    recorded: dict[str, dict[str, Any]]
+    """The machines in the run's record, which gain their rooflines."""
     display: Display
     stopped: Callable[[Row], Row]
     """Told at once of each case that fails or is unsupported."""
@@ -67,7 +68,7 @@ class Measuring:
         return [part for parts in done for part in parts]
 
     def _measure(self, profile: Profile, groups: Sequence[Group]) -> list[Part]:
-        parts, machine = [], self.machines[profile.name]
+        parts, machine = [], self.recorded[profile.name]
         gone: CaseError | None = None
         for group in groups:
             part = self.folder.kept(group.fingerprint)
@@ -105,7 +106,7 @@ class Measuring:
             from bench.measure import roofline
 
             try:
-                with connect(profile, self.display.say) as device:
+                with self.machines[profile.name].connect(self.display.say) as device:
                     machine["roofline"] = roofline.probe(device, ran[0], self.plan.suite.measure)
             except (CaseError, LinkLost, UserError) as error:
                 self.display.say(f"{profile.name}: no roofline: {error}", "yellow")
@@ -126,7 +127,7 @@ class Measuring:
             scratch.mkdir(parents=True)
             device = None
             try:
-                with connect(profile, self.display.say) as device:
+                with self.machines[profile.name].connect(self.display.say) as device:
                     if not profile.host:
                         time_input_builds(group, settings)
                     return device.measure(group.subjects, settings, scratch, on_failure)

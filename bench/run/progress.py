@@ -3,13 +3,16 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 from rich.text import Text
 
 from bench.build.step import Step
-from bench.run.rows import Row
+
+if TYPE_CHECKING:
+    from bench.run.rows import Row
 
 
 class Display:
@@ -33,7 +36,7 @@ class Display:
     def say(self, message: str, style: str = "") -> None:
         self.console.print(Text(message, style), soft_wrap=True)
 
-    def stopped(self, row: Row) -> None:
+    def stopped(self, row: "Row") -> None:
         """A case that failed or is unsupported, at once; one cause is told once for a variant."""
         with self._lock:
             if (key := (row.case.variant.name, row.error)) not in self._told:

@@ -6,7 +6,7 @@ from bench.config.load import load_profile
 from bench.device import board
 from bench.errors import UserError
 from bench.measure.board import check_board
-from bench.measure.session import inspect
+from bench.measure.session import Machine
 from tests.boards.doubles.jetson import NANO, ORIN_NX
 
 # Device trees as their owners have published them, with each board's memory clock in MHz.
@@ -97,4 +97,10 @@ def test_a_pinned_tensorrt(tmp_path):
 def test_with_no_board_no_python_is_started():
     profile = load_profile("jetson").model_copy(update={"python": ("/no/python",)})
     with pytest.raises(UserError, match=r"this machine is not one.*--host orin-07"):
-        inspect(profile)
+        Machine(profile)
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_a_board_leaves_its_caches_to_be_detected(name):
+    """Its CPU and GPU have different ones, and a stated size would stand for both."""
+    assert load_profile(name).last_level_cache_kib is None

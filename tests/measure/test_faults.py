@@ -12,7 +12,7 @@ from bench.config.measure import Measure
 from bench.config.profile import Profile
 from bench.errors import UserError
 from bench.measure.link import LinkLost
-from bench.measure.session import connect, inspect
+from bench.measure.session import Machine, connect
 from tests.measure.processes import wait_for, wait_until_gone
 from tests.measure.subjects import QUICK, bundled, measure, subject
 
@@ -123,9 +123,9 @@ def test_a_killed_program_is_a_lost_link_and_leaves_nothing(victim, tcn, crowds,
 @pytest.mark.parametrize("python", ["/no/such/python", "false"])
 def test_a_python_that_does_not_work_is_the_users_to_mend(python):
     with pytest.raises(UserError, match="`python`"):
-        inspect(Profile(name="cpu", python=python))
+        Machine(Profile(name="cpu", python=python))
 
 
 def test_a_login_banner_does_not_break_the_protocol():
     noisy = ["sh", "-c", 'printf "Welcome\\n{"; exec "$@"', "sh", sys.executable]
-    assert inspect(Profile(name="cpu", python=noisy))[1]["cores"] >= 1
+    assert Machine(Profile(name="cpu", python=noisy)).state["cores"] >= 1

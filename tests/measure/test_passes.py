@@ -13,7 +13,7 @@ from bench.device import machine
 from bench.device.calls import Calls
 from bench.device.flat_model import load_bundle
 from bench.errors import UserError
-from bench.measure.session import inspect, opset_for
+from bench.measure.session import Machine, opset_for
 from bench.results.columns import COLUMNS
 from bench.results.run import TABLES
 from tests.measure import nets
@@ -165,7 +165,8 @@ def test_memory_is_a_high_water_mark(device, tmp_path):
 
 
 def test_the_state_is_complete_and_private(device):
-    profile, state = inspect(device.profile.model_copy(update={"opset": None}))
+    found = Machine(device.profile.model_copy(update={"opset": None}))
+    profile, state = found.profile, found.state
     assert profile.opset == 17
     assert state["runtimes"]["torch"]["version"] == torch.__version__
     assert "CPUExecutionProvider" in state["runtimes"]["onnxruntime"]["providers"]

@@ -6,7 +6,7 @@ import pytest
 from bench.cli.main import main
 from bench.nightly import night, remeasure
 from bench.nightly.history import History
-from bench.run.runner import Options
+from bench.run.options import Options
 from tests.nightly import stage
 
 

@@ -1,0 +1,17 @@
+"""How a run is asked for, besides its suite."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    command: str
+    """What to type to run this again."""
+    out: Path | None = None
+    results: Path = Path("results")
+    """Where a new folder goes if there is no `out`."""
+    jobs: int | None = None
+    cluster: str | None = None
+    weights_from: Path | None = None
+    fail_fast: bool = False
