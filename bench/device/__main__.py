@@ -1,5 +1,6 @@
 """Entry point: `python <this folder>/__main__.py`, under any folder name, and not installed."""
 
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -20,7 +21,13 @@ def main() -> None:
     else:
         from bench.device.agent import serve
 
-        serve()
+        try:
+            serve()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        # All is put back by now, and the host is waiting. Python's own exit takes 50 ms or more.
+        os._exit(0)
 
 
 if __name__ == "__main__":
