@@ -2,7 +2,8 @@
 
 python -m benchmarks.prepare_tracks [ROWS]
 
-The target is ten million rows (the default) in under a minute and 4 GiB.
+The target is ten million rows (the default) in under a minute and 4 GiB. With `recordings`
+each split reads the whole file, so the time is the sum over three, as on one core.
 """
 
 import multiprocessing
@@ -22,7 +23,12 @@ from bench.tasks.trajectories.task import TrajectoryTask
 
 TRACK_STEPS = 50
 # With agents entering one step apart, 50 are present at a time.
-AGENTS_PER_SCENE = {"one scene": 10**9, "scenes of 200 rows": 4}
+# By layout, the agents in a scene and the option that names the file.
+LAYOUTS = {
+    "one scene": (10**9, "test"),
+    "scenes of 200 rows": (4, "test"),
+    "one recording, split in three": (10**9, "recordings"),
+}
 
 
 def write_csv(path, rows, agents_per_scene):
@@ -40,13 +46,15 @@ def write_csv(path, rows, agents_per_scene):
     pyarrow.csv.write_csv(pa.table(columns), path)
 
 
-def prepare(path):
-    task = TrajectoryTask(Tracks(name="tracks", test=path, hz=10, observed=8, future=12))
-    with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        task.prepare("all", "test", Path(folder))
-        seconds = time.perf_counter() - started
-        samples = task.open(Path(folder)).facts()["samples"]
+def prepare(path, option):
+    dataset = Tracks(name="tracks", hz=10, observed=8, future=12, **{option: path})
+    task, seconds, samples = TrajectoryTask(dataset), 0, 0
+    for split in dataset.splits():
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            task.prepare("all", split, Path(folder))
+            seconds += time.perf_counter() - started
+            samples += task.open(Path(folder)).facts()["samples"]
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, samples
 
 
@@ -58,13 +66,13 @@ def in_fresh_process(function, *arguments):
 def main():
     most = int(sys.argv[1]) if sys.argv[1:] else 10_000_000
     met = True
-    for layout, agents in AGENTS_PER_SCENE.items():
+    for layout, (agents, option) in LAYOUTS.items():
         times = []
         for rows in (most // 10, most):
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "tracks.csv"
                 in_fresh_process(write_csv, path, rows, agents)
-                seconds, peak_gib, samples = in_fresh_process(prepare, path)
+                seconds, peak_gib, samples = in_fresh_process(prepare, path, option)
             times.append(seconds)
             print(
                 f"{layout}, {rows:,} rows: {seconds:.1f} s, {peak_gib:.2f} GiB, {samples:,} windows"

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.config.base import RelativePath
-from bench.data.custom import apart
-from bench.data.dataset import SPLITS, Dataset, SplitName
+from bench.data.dataset import SPLITS, SplitName
+from bench.data.supplied import Supplied, apart
 from bench.errors import UserError
 
 
-class Arrays(Dataset):
+class Arrays(Supplied):
     """Your own input and truth arrays, a row per sample, in one NPZ file per split."""
 
     task: ClassVar[str] = "arrays"

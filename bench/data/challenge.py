@@ -48,6 +48,13 @@ class Challenge(Recorded):
                 chosen = scene if self.targets == "challenge" else replace(scene, target=None)
                 yield subsample(chosen, apart, through=now)
 
+    def notes(self, split: SplitName) -> list[str]:
+        note = (
+            f"The val split is cut from `{self.train_folder}` and may share drives with training, "
+            "so `val_` scores may be optimistic. Test is the publisher's own separate set."
+        )
+        return [note] if split == "val" else []
+
     def _published(self) -> bool:
         return (self.folder / self.val_folder).is_dir()
 

@@ -25,11 +25,11 @@ def fetch(dataset: str, remotes: Iterable[Remote]) -> list[Path]:
     return [_found(folder, remote) or _download(folder, remote) for remote in remotes]
 
 
-def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if its name ends in `.gz`."""
+def read_bytes(path: Path, size: int = -1) -> bytes:
+    """A file's content or its first bytes, unpacked if its name ends in `.gz`."""
     try:
-        stored = path.read_bytes()
-        return gzip.decompress(stored) if path.suffix == ".gz" else stored
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            return stream.read(size)
     except (OSError, EOFError, zlib_error) as error:
         raise UserError(f"{path} cannot be read: {error}") from error
 

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from bench.config.recipe import Recipe
 from bench.data.arrays import Arrays
 from bench.data.dataset import SplitName
+from bench.data.supplied import FLOAT32_REACH_M
 from bench.errors import CaseError, UserError, unknown
 from bench.files import read_json, write_json
 from bench.tasks.scores import Metric, Scores, summarise, users_metric
 from bench.tasks.task import BatchSize, Needs, Outputs, Split, Task, Tensors
 from bench.tasks.trajectories.predictions import Predictions, modes_and_logits
-from bench.tasks.trajectories.scoring import MEANS, Tally
+from bench.tasks.trajectories.scoring import Tally
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -49,7 +50,7 @@ class ArrayTask(Task):
         where = getattr(self.dataset, split)
         for name, array in self.dataset.read(fold, split):
             if name == self.dataset.track:
-                array = np.unique(array, return_inverse=True)[1].reshape(array.shape)
+                array = np.unique(np.atleast_1d(array), axis=0, return_inverse=True)[1].ravel()
             elif array.dtype.kind not in "fiub" or not np.isfinite(array).all():
                 raise UserError(f"{where}: '{name}' holds something other than finite numbers.")
             if name == self.dataset.truth and array.size:
@@ -70,6 +71,11 @@ class ArrayTask(Task):
         if holds == "trajectories" and (truth.ndim != 3 or truth.shape[2] != 2):
             raise UserError(
                 f"{where}: trajectories are [samples, steps, 2], not {list(truth.shape)}."
+            )
+        if holds == "trajectories" and np.abs(truth).max() > FLOAT32_REACH_M:
+            raise UserError(
+                f"{where}: positions are too large for a model's float32 to keep centimetres. "
+                "Subtract an origin from each sample."
             )
 
     def open(self, folder: Path) -> "ArraySplit":
@@ -135,8 +141,8 @@ class ArraySplit(Split):
         self, needs: Needs, outputs: Iterable[Outputs], metric: Metric | None = None
     ) -> Scores:
         joined = [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
-        totals = _scores(self.dataset, joined, self.truth)
-        if metric:
+        totals = _scores(self.dataset, joined, self.truth, metric)
+        if metric and "metric" not in totals:
             totals["metric"] = users_metric(
                 metric, joined[0], np.asarray(self.truth), len(self.truth)
             )
@@ -149,11 +155,13 @@ class ArraySplit(Split):
         return scores
 
 
-def _scores(dataset: Arrays, outputs: Outputs, truth: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def _scores(
+    dataset: Arrays, outputs: Outputs, truth: NDArray[Any], metric: Metric | None = None
+) -> dict[str, NDArray[Any]]:
     if dataset.holds == "trajectories":
-        tally = Tally(None)
+        tally = Tally(metric)
         tally.add(Predictions(*modes_and_logits(outputs, truth.shape)), truth)
-        return {name: tally.column(name) for name in MEANS}
+        return tally.means()
     if dataset.holds == "values":
         error = np.abs(_shaped_as(outputs[0], truth).astype(np.float64) - truth)
         return {"mae": error.reshape(len(truth), -1).mean(axis=1)}

@@ -50,6 +50,7 @@ def test_the_published_validation_set_is_the_test_split(tmp_path):
         (3, {"validation"}),
     ]
     assert len(set(dataset.files())) == 43
+    assert ["share drives" in "".join(dataset.notes(split)) for split in files] == [0, 1, 0]
 
 
 def test_a_missing_folder_says_where_to_get_the_data():

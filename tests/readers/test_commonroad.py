@@ -65,6 +65,22 @@ def test_a_larger_folder_is_split_by_group(tmp_path):
     assert [len({scene.position_m[0, 1] for scene in scenes}) for scenes in splits] == [3, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("head", "source"),
+    [
+        (' benchmarkID="USA_US101-1_1_T-1" tags="highway">', "real"),
+        (' tags="urban simulated">', "simulated"),
+        ("><scenarioTags><simulated/></scenarioTags>", "simulated"),
+        (' benchmarkID="ZAM_Over-1_1">', "simulated"),
+    ],
+)
+def test_generated_scenarios_are_marked_simulated(tmp_path, head, source):
+    write_scenario(tmp_path / "a.xml", [1])
+    (tmp_path / "b.xml").write_text(f'<commonRoad timeStepSize="0.1"{head}</commonRoad>')
+    assert CommonRoad(name="commonroad", path=tmp_path).data_source == source
+    assert CommonRoad(name="commonroad", path=tmp_path, simulated=False).data_source == "real"
+
+
 def test_bad_files_are_named(tmp_path):
     with pytest.raises(UserError, match="holds no CommonRoad scenarios"):
         read(tmp_path)

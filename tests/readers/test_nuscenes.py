@@ -1,5 +1,7 @@
 import json
 import os
+import pickle
+import shutil
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +15,8 @@ from bench.data.nuscenes.dataset import NuScenes, published_split
 from bench.data.scene import RoadKind
 from bench.errors import UserError
 from bench.files import write_json
+from bench.tasks.task import Needs
+from bench.tasks.trajectories.task import TrajectoryTask
 
 SCENES = {"train": "scene-0655", "val": "scene-0061", "test": "scene-0103"}
 STEPS = 20
@@ -138,6 +142,14 @@ def test_the_set_reads_as_it_was_written(dataset):
     assert scene.position_m[scene.target].tolist() == [[408, 1103]]
     assert [line.kind for line in scene.road] == list(RoadKind)
     np.testing.assert_allclose(scene.road[0].points_m[-1], LANE["end_pose"][:2])
+
+
+def test_a_worker_without_the_files_is_given_the_whole_road(dataset, tmp_path_factory):
+    task, folder = TrajectoryTask(dataset), tmp_path_factory.mktemp("prepared")
+    task.prepare("all", "test", folder)
+    shutil.rmtree(dataset.folder)
+    [call] = pickle.loads(pickle.dumps(task)).open(folder).calls(Needs(("road", "signals")))
+    assert (call["road"].shape[1], call["signals"].shape[1]) == (128, 1)
 
 
 def test_a_sample_without_maps_is_all_test_and_scores_vehicles(tmp_path):

@@ -1,4 +1,5 @@
 import gzip
+import io
 import re
 
 import numpy as np
@@ -49,7 +50,15 @@ def timed(time):
     return clean().assign(time=time).drop(columns="frame")
 
 
+def by_numpy(delimiter):
+    text = io.StringIO()
+    np.savetxt(text, clean(), "%.10g", delimiter, header=delimiter.join(clean()))
+    return text.getvalue()
+
+
 FRAME = clean()["frame"]
+JITTER = 0.002 * np.sin(clean().index)
+ELAPSED = pd.to_timedelta(FRAME * 100, "ms")
 SAVED = {
     "clean": (csv(), {}),
     "semicolons and decimal commas": (csv(sep=";", decimal=","), {}),
@@ -62,6 +71,10 @@ SAVED = {
     "title and blank rows": ("frame agent x y\n\n" + csv().replace("\n3,", "\n\n,,,\n \n3,"), {}),
     "unsorted": (csv(clean().sample(frac=1, random_state=0)), {}),
     "text ids": (csv(clean().assign(agent="car " + clean()["agent"].astype(str))), {}),
+    "a no-break space in an id": (
+        csv(clean().assign(agent="car " + clean()["agent"].astype(str))).replace(" ", "\xa0", 3),
+        {},
+    ),
     "accents stored two ways": (
         csv(clean().assign(agent="é" + clean()["agent"].astype(str))).replace("é", "e\u0301", 3),
         {},
@@ -82,7 +95,24 @@ SAVED = {
     "jittered times": (csv(timed(1.7e9 + FRAME / 10 + 0.004 * np.sin(FRAME))), {}),
     "times per agent": (csv(timed(FRAME / 10 + clean()["agent"] / 1000)), {}),
     "milliseconds": (csv(timed(FRAME * 100)), {"time_unit": "ms"}),
-    "dates": (csv(timed(pd.Timestamp("2024-03-01") + pd.to_timedelta(FRAME * 100, "ms"))), {}),
+    "times half a step apart": (
+        csv(timed(FRAME / 10 + clean()["agent"].map({1: 0, 2: 0.049, 10: 0.02}) + JITTER)),
+        {},
+    ),
+    "dates": (csv(timed(pd.Timestamp("2024-03-01") + ELAPSED)), {}),
+    "times of day": (csv(timed((pd.Timestamp("2024-03-01 09:30") + ELAPSED).dt.time)), {}),
+    "durations": (csv(timed(ELAPSED)), {}),
+    "parquet durations": (timed(ELAPSED).to_parquet(), {"file": "t.parquet"}),
+    "parquet binary ids": (
+        clean().assign(agent=[bytes([200, 64 + id]) for id in clean()["agent"]]).to_parquet(),
+        {"file": "t.parquet"},
+    ),
+    "a comment like the header": ("# frame,agent,x,y\n" + csv(), {}),
+    "numpy": (by_numpy(" "), {}),
+    "numpy with commas": (by_numpy(","), {}),
+    "a note of two lines": (csv(clean().assign(note='say "two",\nlines')), {}),
+    "a fixed float format": (csv(clean().assign(ego=0.0), float_format="%.3f"), {}),
+    "one recording's id": (csv(clean().assign(recordingId=7)), {}),
     "gzip": (gzip.compress(csv().encode()), {"file": "t.csv.gz"}),
     "parquet": (clean().to_parquet(), {"file": "t.parquet"}),
     "parquet categories": (
@@ -116,6 +146,12 @@ FAULTS = [
     ("Title\nframe,agent,x,y\n\n0,1,1,1\n1,1,2\n", "row 5 has 3 cells and the header has 4"),
     ("frame;agent;x;y\n0;1;1,250;2,500\n", "row 2: x is '1,250', where the comma may mark"),
     (csv(header=["frame", "agent_id", "x", "y"]), "`columns: {agent: agent_id}`"),
+    (csv(header=["frame", "agent", "x [m]", "y [m]"]), "`columns: {x: 'x [m]'}`"),
+    (csv(header=False), "needs a row of column names"),
+    (
+        clean().assign(time=(FRAME + 3 * (FRAME > 5)) / 10),
+        "row 8: the time is 0.4 s after that of row 7, and the frames say 0.1 s",
+    ),
     (clean().assign(X=1), "several columns named 'x'"),
     ("frame,agent,x,y\n", "has a header and no rows"),
     ("", "is empty"),
@@ -240,3 +276,71 @@ def test_boxes_that_overlap_too_little_or_lie_too_far_stay_apart(read):
     assert len(read(lorries[lorries["frame"] < 7], join_clips=True)) == 2
     with pytest.raises(UserError, match="start at the same instant"):
         read(two_clips(0), join_clips=True)
+
+
+def test_a_glob_passes_over_hidden_copies_and_a_folder_is_no_file(tmp_path):
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    for name in ("a.csv", "._a.csv", ".ipynb_checkpoints/a-checkpoint.csv"):
+        (tmp_path / name).write_text(csv())
+    assert dataset(test=tmp_path / "**" / "*.csv").files() == [tmp_path / "a.csv"]
+    with pytest.raises(UserError, match="is a folder"):
+        dataset(test=tmp_path).files()
+
+
+def test_a_simulators_tracks_can_say_so():
+    assert dataset(test="t.csv").data_source == "real"
+    assert dataset(test="t.csv", simulated=True).data_source == "simulated"
+
+
+@pytest.mark.parametrize("rows", [[20], [14, 20]], ids=["to the end", "to the next quote"])
+def test_a_stray_quote_swallows_no_rows(read, rows):
+    text = csv(clean().assign(note=np.where(clean().index.isin(rows), "QUOTE", "")))
+    with pytest.raises(UserError, match=f"row {rows[0] + 2} opens a quote"):
+        read(text.replace("QUOTE", '"odd'))
+
+
+def test_a_second_scene_at_another_rate_is_refused(read):
+    long, short = clean(1000), clean(20)
+    table = pd.concat(
+        [
+            long.assign(scene="a", time=long["frame"] / 10),
+            short.assign(scene="b", time=short["frame"] / 12.5),
+        ]
+    )
+    for columns in ({}, {"frame": None}):
+        with pytest.raises(UserError, match=r"row 3002: scene 'b' comes at 12\.5 Hz"):
+            read(table, columns=columns)
+
+
+def test_a_clock_that_runs_a_little_slow_splits_no_track(read):
+    table = clean(400)
+    [scene] = read(
+        table.assign(time=table["frame"] / 9.9 + table["agent"] / 1000), columns={"frame": None}
+    )
+    assert scene.step.tolist() == list(range(400)) * 3
+
+
+def test_a_stated_rate_that_may_be_the_videos_is_refused(read):
+    every_third = clean().assign(frame=FRAME * 3)
+    with pytest.raises(UserError, match="`recorded_hz: 10`"):
+        read(every_third, recorded_hz=30)
+    assert read(every_third, recorded_hz=30, frame_step=3)[0].step.max() == 3
+    with pytest.raises(UserError, match="`recorded_hz` is 30, and the times give 10 Hz"):
+        read(every_third.assign(time=FRAME / 10), recorded_hz=30)
+    assert read(clean().assign(time=FRAME // 10), recorded_hz=10)[0].step.max() == 11
+
+
+def test_a_column_that_may_name_the_scene_is_not_passed_over(read):
+    table = clean().assign(scene_id=clean()["agent"])
+    with pytest.raises(UserError, match=r"row 14: scene_id .*`columns: \{scene: scene_id\}`"):
+        read(table)
+    assert len(read(table, columns={"scene": "scene_id"})) == 3
+    assert len(read(table, columns={"scene": None})) == 1
+    assert len(read(table, slices="scene_id")) == 1
+
+
+def test_degrees_are_not_taken_for_metres(read):
+    along_the_road = clean().rename(columns={"x": "Lon", "y": "Lat"})
+    assert read(along_the_road, columns={"x": "lon", "y": "lat"})
+    with pytest.raises(UserError, match=r"Lon is '11\.01.*in degrees"):
+        read(along_the_road.assign(Lon=11 + clean()["x"] / 7e4), columns={"x": "lon", "y": "lat"})

@@ -35,6 +35,11 @@ def test_argoverse1_has_fifty_steps_an_ego_and_one_target(shared_data):
             np.testing.assert_allclose(scene.position_m[rows], expected)
 
 
+def test_argoverse1_at_a_lower_rate_keeps_every_other_sweep(shared_data):
+    found = scenes("argoverse1", shared_data / "argoverse1" / "*.csv", hz=5)
+    assert {scene.step.max() for scene in found} == {24}
+
+
 def test_interaction_joins_its_two_files_and_finds_its_map(shared_data):
     [scene] = scenes("interaction", shared_data / "interaction" / "DR_*" / "*.csv")
     cars = scene.labels["class"] == "car"

@@ -8,7 +8,7 @@ import pytest
 from bench.data.scene import Scene
 from bench.errors import UserError
 from bench.tasks.task import Needs
-from bench.tasks.trajectories import detections, split
+from bench.tasks.trajectories import detections, prepare, split
 from tests.trajectories.scenes import (
     HISTORY,
     PER_TARGET,
@@ -49,6 +49,7 @@ def lengths(points):
 def test_windows_match_a_naive_reference(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(detections, "GROUP_ROWS", 150)
     monkeypatch.setattr(split, "BULK", 20)
+    monkeypatch.setattr(prepare, "BLOCK_ROWS", 25)
     rng = np.random.default_rng(seed)
     scenes = [random_scene(rng, agents=rng.integers(3, 9)) for _ in range(4)]
     drawn = rng.integers([2, 1, 1, 1], [5, 4, 4, 3]).tolist()
@@ -170,6 +171,15 @@ def test_unusable_scenes_are_refused_with_the_cause(tmp_path, scene, options, me
 )
 def test_a_stated_heading_that_is_off_is_noted(tmp_path, stated_rad, note):
     scene = scene_of(line((0, 0), (1, 0), 200), heading_rad=np.zeros(200) + stated_rad)
+    notes = split_of([scene], tmp_path).facts()["notes"]
+    assert [note in text for text in notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("step_m", "note"), [(12, None), (1200, "4 of 4 steps are faster"), (1e-4, "not degrees")]
+)
+def test_positions_that_cannot_be_metres_are_noted(tmp_path, step_m, note):
+    scene = scene_of(line((0, 0), (step_m, 0)), [(9000, 0)])
     notes = split_of([scene], tmp_path).facts()["notes"]
     assert [note in text for text in notes] == ([True] if note else [])
 

@@ -1,14 +1,15 @@
 """The `commonroad` and `commonroad-ngsim` datasets."""
 
+import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from bench.data.dataset import SplitName
-from bench.data.download import Remote, fetch
+from bench.data.download import Remote, fetch, read_bytes
 from bench.data.recordings import Recorded, Shares
 from bench.data.scene import Scene
 from bench.errors import UserError
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 SHARES = Shares(train=0.6, val=0.2, test=0.2)
 FEWEST_TO_SPLIT = 10
+# The tag in either schema, or the country code of made-up scenarios. All are near the file's top.
+SIMULATED = re.compile(rb'<simulated\b|tags="[^"]*\bsimulated\b|benchmarkID="(C-)?ZAM_')
+TOP_BYTES = 4096
 NGSIM_URL = (
     "https://raw.githubusercontent.com/hans66hsu/commonroad-search/"
     "f555cef2ec8530e0f6f58bffce780a1e6c86c3ff/scenarios/exercise"
@@ -59,6 +63,14 @@ class CommonRoad(_Scenarios):
 
     split: Shares | None = None
     """Default: 60% train, 20% val and 20% test; all test in a folder of under ten scenarios."""
+    simulated: bool | None = None
+    """Whether results are marked as simulated. Default: if any file says that it is."""
+
+    @cached_property
+    def data_source(self) -> Literal["real", "simulated"]:  # type: ignore[override]
+        tagged = (SIMULATED.search(read_bytes(path, TOP_BYTES)) for path in self.files())
+        simulated = any(tagged) if self.simulated is None else self.simulated
+        return "simulated" if simulated else "real"
 
     def _shares(self) -> Shares:
         return self.split or (SHARES if len(self.files()) >= FEWEST_TO_SPLIT else Shares(test=1))

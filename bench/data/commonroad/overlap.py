@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from bench.data.commonroad.scenario import Scenario
+from bench.data.ordering import changes
 from bench.data.recordings import connected
 
 # A vehicle is recognised by its size and a run of this many different speeds, both to the
@@ -38,7 +39,7 @@ def place(scenarios: Sequence[Scenario]) -> list[Placed]:
     sizes = [len(each.scene.step) for each in scenarios]
     source = np.repeat(np.arange(len(scenarios)), sizes)
     agent = np.concatenate([each.scene.agent for each in scenarios])
-    track = np.cumsum((np.diff(agent, prepend=-1) != 0) | (np.diff(source, prepend=-1) != 0)) - 1
+    track = np.cumsum(changes(source, agent)) - 1
     # Step, x and y: a scenario differs from its recording by a shift of these three.
     event = np.concatenate([np.column_stack([s.scene.step, s.scene.position_m]) for s in scenarios])
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,6 +22,12 @@ from bench.errors import UserError
 
 DELIMITERS = ",;\t| "
 HEADER_WITHIN_LINES = 200
+# Passed over, such a column would leave the agents of several recordings in one crowd.
+SCENE_LIKE = re.compile(
+    "(scene|scenario|recording|sequence|clip|episode)(id|name|token)?|(case|log|video|drive|run)id"
+)
+MAYBE_SCENE = "scene?"
+"""With the header after it, the role of such a column."""
 
 
 @dataclass
@@ -120,23 +127,48 @@ def _delimited(path: Path, layout: Layout) -> Cells:
             f"{path}, row {ragged[0].number} has {ragged[0].actual_columns} cells and the header "
             f"has {len(names)}: {ragged[0].text[:100]!r}. Mend or remove that row."
         ) from error
+    _check_quotes(path, delimiter, header_row, len(table) + len(blank))
     first = header_row + 1
     row = np.delete(np.arange(len(table) + len(blank)) + first, np.array(blank, int) - first)
     columns = {role: table[str(index)] for role, index in places.items()}
     return Cells(path, columns, {role: names[index].strip() for role, index in places.items()}, row)
 
 
+def _text(path: Path) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig")
+
+
+def _check_quotes(path: Path, delimiter: str, header_row: int, rows: int) -> None:
+    """Arrow takes all that follows a stray quote for one cell, rows and all."""
+    with pa.input_stream(path) as stream:
+        lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**20), b""))
+    if lines <= header_row + rows:
+        return
+    row = header_row
+    with _text(path) as text:
+        try:
+            for _ in csv.reader(islice(text, header_row, None), delimiter=delimiter, strict=True):
+                row += 1
+        except csv.Error as error:
+            raise UserError(
+                f"{path}, row {row + 1} opens a quote and does not close it. Mend that cell."
+            ) from error
+
+
 def _header(path: Path, layout: Layout) -> tuple[int, str, list[str]]:
     """The first row that names the needed columns, or else the one that comes nearest."""
-    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as stream:
-        lines = list(islice(stream, HEADER_WITHIN_LINES))
+    with _text(path) as text:
+        lines = list(islice(text, HEADER_WITHIN_LINES))
     if not "".join(lines).strip():
         raise UserError(f"{path} is empty.")
     headers = {role: plain(header) for role, header in layout.headers().items()}
     nearest, best = (1, ",", [""]), (0, 0)
+    # numpy writes its header as a comment, so comments count where no other row does.
+    rows = sorted(enumerate(lines, 1), key=lambda row: row[1].startswith("#"))
+    rows = [(row, re.sub("^# ?", "", line)) for row, line in rows]
     # Spaces come last, since a title may well name the columns in words.
     for delimiter in DELIMITERS:
-        for row, line in enumerate(lines, 1):
+        for row, line in rows:
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " "))
             present = set(map(plain, names))
             found = {role for role, header in headers.items() if header in present}
@@ -155,16 +187,27 @@ def _places(path: Path, names: Sequence[str], layout: Layout) -> dict[str, int]:
             raise UserError(f"{path} has several columns named '{header}'. Rename all but one.")
         if plain(header) in plains:
             places[role] = plains.index(plain(header))
+    free = [name for index, name in enumerate(names) if index not in places.values()]
     if missing := layout.missing(set(places)):
         role = missing[0]
         header = headers.get(role, role)
-        free = [name for index, name in enumerate(names) if index not in places.values()]
-        guess = next(iter(get_close_matches(header, free, n=1, cutoff=0.4)), "ITS_HEADER")
-        advice = (
-            "Check `slices`" if ":" in role else f"Name it, as in `columns: {{{role}: {guess}}}`"
-        )
+        alike = [name for name in free if plain(name).startswith(plain(header))]
+        guess = next(iter(alike or get_close_matches(header, free, cutoff=0.4)), "ITS_HEADER")
+        advice = f"Name it, as in `{naming(role, guess)}`"
+        if ":" in role:
+            advice = "Check `slices`"
+        elif not any(name[:1].isalpha() for name in plains):
+            advice = "The file needs a row of column names, such as frame, agent, x, y"
         raise UserError(
             f"{path} has no column '{header}'. "
             f"Its header reads: {', '.join(names)[:300]}. {advice}."
         )
+    if not (layout.preset or "scene" in places or "scene" in layout.columns):
+        alike = [name for name in free if SCENE_LIKE.fullmatch(plain(name))]
+        places |= {MAYBE_SCENE + name: names.index(name) for name in alike}
     return places
+
+
+def naming(role: str, header: str) -> str:
+    """The YAML that gives a column its role."""
+    return f"columns: {{{role}: {header if header.isidentifier() else repr(header)}}}"

@@ -11,10 +11,10 @@ import numpy as np
 from pydantic import model_validator
 
 from bench.config.base import RelativePath, Several
-from bench.data.custom import apart, matching
-from bench.data.dataset import SPLITS, SplitName
+from bench.data.dataset import SplitName
 from bench.data.recordings import Shares, only
 from bench.data.scene import Scene, TrajectoryDataset
+from bench.data.supplied import Globbed, apart, matching
 from bench.data.tracks.layout import PRESETS, Layout
 from bench.errors import UserError
 
@@ -27,13 +27,9 @@ WINDOWS_PER_PART = 2
 MAP_REACH_M = 100
 
 
-class Tracks(TrajectoryDataset, Layout):
+class Tracks(TrajectoryDataset, Globbed, Layout):
     """Your own tracks in CSV, TSV or Parquet; presets for NGSIM, INTERACTION and Argoverse 1."""
 
-    test: Several[RelativePath] = ()
-    train: Several[RelativePath] = ()
-    val: Several[RelativePath] = ()
-    """Paths or globs."""
     recordings: Several[RelativePath] = ()
     """Paths or globs to be split for you, in place of `train`, `val` and `test`."""
     split: Shares | None = None
@@ -61,9 +57,7 @@ class Tracks(TrajectoryDataset, Layout):
         return self
 
     def splits(self) -> tuple[SplitName, ...]:
-        if self.recordings:
-            return tuple((self.split or SHARES).given())
-        return tuple(split for split in SPLITS if getattr(self, split))
+        return tuple((self.split or SHARES).given()) if self.recordings else super().splits()
 
     def lacks(self) -> tuple[Literal["road", "signals"], ...]:
         has_maps = self.map or (
@@ -78,15 +72,17 @@ class Tracks(TrajectoryDataset, Layout):
         return [*tables, *sorted({found for path in tables if (found := self._map_of(path))})]
 
     def read(self, fold: str, split: SplitName) -> Iterator[Scene]:
-        from bench.data.tracks.clips import joined
+        clips = self._clips(matching(self.recordings or getattr(self, split)))
+        scenes: Iterator[Scene] = (clip.scene for clip in clips)
+        if self.join_clips:
+            from bench.data.tracks.joining import joined
 
-        clips = self._clips(_files(self.recordings or getattr(self, split)))
-        scenes = joined(list(clips)) if self.join_clips else (clip.scene for clip in clips)
+            scenes = joined(list(clips))
         return self._share(scenes, split) if self.recordings else scenes
 
     def _tables(self) -> list[Path]:
-        by_split = {split: _files(getattr(self, split)) for split in SPLITS}
-        return _files(self.recordings) + apart(by_split, "To split one, give it as `recordings`.")
+        advice = "To split one, give it as `recordings`."
+        return matching(self.recordings) + apart(self.by_split(), advice)
 
     def _map_of(self, table: Path) -> Path | None:
         if self.map or self.preset != "interaction":
@@ -137,16 +133,13 @@ class Tracks(TrajectoryDataset, Layout):
             steps = np.unique(scene.step)
             if len(steps) >= shortest or len(head) < len(shares):
                 first, end = np.round(edges[place : place + 2] * len(steps)).astype(int)
-                part = only(scene, np.isin(scene.step, steps[first:end]))
                 if first < end:
+                    part = only(
+                        scene, (scene.step >= steps[first]) & (scene.step <= steps[end - 1])
+                    )
                     yield replace(part, step=part.step - steps[first])
             else:
                 emptiest = min(reversed(shares), key=lambda name: dealt[name] / shares[name])
                 dealt[emptiest] += 1
                 if emptiest == split:
                     yield scene
-
-
-def _files(patterns: Iterable[Path]) -> list[Path]:
-    found = {path.resolve(): path for pattern in patterns for path in matching(pattern)}
-    return list(found.values())

@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "time_unit": "ms",
         "map_origin": (0, 0),
     },
-    "argoverse1": {"hz": 10, "observed": 20, "future": 30},
+    "argoverse1": {"hz": 10, "observed": 20, "future": 30, "recorded_hz": 10},
 }
 # Unlike those of a suite's `columns`, an optional one of these may be absent from a file.
 PRESET_COLUMNS: dict[str | None, dict[str, str]] = {

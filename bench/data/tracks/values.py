@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bench.data.tracks.cells import Cells, is_text
-from bench.data.tracks.layout import METRES, SECONDS, Layout
+from bench.data.supplied import FLOAT32_REACH_M
+from bench.data.tracks.cells import MAYBE_SCENE, Cells, is_text, naming
+from bench.data.tracks.layout import METRES, SECONDS, Layout, plain
 
 NUMBERS = ("frame", "time", "x", "y", "heading", "confidence", "length", "width")
 MAY_BE_EMPTY = ("heading", "confidence")
 EMPTY = ("na", "n/a", "#n/a", "nan", "null", "none", "-")
-YES, NO = ("1", "1.0", "1,0", "true", "t", "yes", "y"), ("0", "0.0", "0,0", "false", "f", "no", "n")
+YES = r"(?i)^(1([.,]0+(e\+00)?)?|true|t|yes|y)$"
+NO = r"(?i)^(0([.,]0+(e\+00)?)?|false|f|no|n)$"
+DATE = r"^\d{4}-\d\d-\d\d"
+DURATION = r"^(\d+ days?,? )?\d+:\d\d:\d\d"
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 SPACES = " '’\u00a0\u202f\u2009"
 # The mark is settled on this many rows; a later number that disagrees is refused.
 SAMPLE_ROWS = 100_000
-# Single precision keeps centimetres up to about this far from the origin.
-FLOAT32_REACH_M = 131_072
+LONGITUDE = ("lon", "long", "lng", "longitude")
+# A column of that name that spans more holds metres along the road.
+WIDEST_DEG = 5
 
 
 def typed(cells: Cells, layout: Layout) -> Any:
@@ -33,13 +39,20 @@ def typed(cells: Cells, layout: Layout) -> Any:
     scales["time"] = SECONDS[layout.time_unit]
     columns: dict[str, Any] = {"row": cells.row}
     for role in list(cells.columns):
-        if role == "time" and _is_date(cells.columns[role]):
+        if role == "time" and _is_clock(cells.columns[role]):
             columns[role] = _seconds(cells)
         elif role in NUMBERS:
             columns[role] = _numbers(cells, role, mark) * scales.get(role, 1)
             _check(cells, role, columns[role])
         elif role == "ego":
             columns[role] = _flags(cells, role)
+        elif role.startswith(MAYBE_SCENE):
+            codes = np.asarray(_names(cells, role).indices)
+            fault = (
+                f"unlike in row {cells.row[0]}. If it says which recording a row is from, set "
+                f"`{naming('scene', cells.headers[role])}`; if not, `columns: {{scene: null}}`"
+            )
+            cells.refuse(role, codes != codes[0], fault)
         else:
             columns[role] = _names(cells, role)
         # The text of a large file takes more room than all that is made from it.
@@ -66,6 +79,9 @@ def _check(cells: Cells, role: str, values: NDArray[np.float64]) -> None:
     elif role in ("x", "y") and cells.columns[role].type == pa.float32():
         fault = "too large for the file's float32 to keep centimetres. Export it again as float64"
         cells.refuse(role, np.abs(values) > FLOAT32_REACH_M, fault)
+    if role in ("x", "y") and plain(cells.headers[role]) in LONGITUDE:
+        fault = "which is in degrees. Project the positions to metres, as UTM does"
+        cells.refuse(role, [np.ptp(values) < WIDEST_DEG], fault)
 
 
 def _grouped(separators: str, mark: str) -> str:
@@ -82,7 +98,7 @@ def _decimal_mark(cells: Cells) -> str:
     samples = {
         role: column[:SAMPLE_ROWS]
         for role, column in cells.columns.items()
-        if role in NUMBERS and is_text(column) and not _is_date(column)
+        if role in NUMBERS and is_text(column) and not _is_clock(column)
     }
     commas = {role: _matches(column, ",") for role, column in samples.items()}
     if not any(found.any() for found in commas.values()):
@@ -104,6 +120,9 @@ def _decimal_mark(cells: Cells) -> str:
 def _numbers(cells: Cells, role: str, mark: str) -> NDArray[np.float64]:
     column = cells.columns[role]
     if is_text(column):
+        if mark == ".":
+            with suppress(pa.ArrowInvalid):
+                return np.asarray(column.cast(pa.float64()))
         other = "," if mark == "." else "."
         fault = f"which is not a number with '{mark}' as its decimal mark"
         if _matches(column, f"[{other}{SPACES}−]").any():
@@ -125,40 +144,49 @@ def _numbers(cells: Cells, role: str, mark: str) -> NDArray[np.float64]:
         raise
 
 
-def _is_date(column: Any) -> bool:
+def _is_clock(column: Any) -> bool:
+    """Whether times are dates, times of day or durations, and so no plain numbers."""
     if is_text(column):
-        return bool(_matches(column[:1], r"^\d{4}-\d\d-\d\d").any())
-    return bool(pa.types.is_timestamp(column.type))
+        return bool(_matches(column[:1], f"{DATE}|{DURATION}").any())
+    return bool(pa.types.is_temporal(column.type))
 
 
 def _seconds(cells: Cells) -> NDArray[np.float64]:
-    times = pd.to_datetime(
-        cells.columns["time"].to_pandas(), format="ISO8601", utc=True, errors="coerce"
-    )
-    cells.refuse("time", times.isna(), "which is not a time like 2024-03-01 12:00:00.1")
-    return np.asarray((times - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    column = cells.columns["time"]
+    if pa.types.is_time(column.type):
+        column = column.cast(pa.string())
+    if pa.types.is_duration(column.type) or _matches(column[:1].cast(pa.string()), DURATION).any():
+        elapsed = pd.to_timedelta(column.to_pandas(), errors="coerce")
+    else:
+        dates = pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        elapsed = dates - pd.Timestamp(0, tz="UTC")
+    cells.refuse("time", elapsed.isna(), "which is not a time like 2024-03-01 12:00:00.1")
+    return np.asarray(elapsed.dt.total_seconds())
 
 
 def _flags(cells: Cells, role: str) -> NDArray[np.bool_]:
-    text = pc.utf8_lower(cells.columns[role].cast(pa.string()).fill_null("0"))
-    yes, no = (np.asarray(pc.is_in(text, pa.array(words))) for words in (YES, NO))
+    text = cells.columns[role].cast(pa.string()).fill_null("0")
+    yes, no = _matches(text, YES), _matches(text, NO)
     cells.refuse(role, ~(yes | no), "and it must be 1 or true on the ego's rows, else 0 or false")
     return yes
 
 
 def _names(cells: Cells, role: str) -> Any:
-    text = cells.columns[role].cast(pa.large_string())
+    try:
+        text = cells.columns[role].cast(pa.large_string())
+    except pa.ArrowException:
+        # Such as a UUID.
+        text = pa.chunked_array([[cell and str(cell) for cell in cells.columns[role].to_pylist()]])
+    coded = text.fill_null("").combine_chunks().dictionary_encode()
+    written = coded.dictionary.to_pylist()
     if role in ("agent", "scene"):
         cells.refuse(role, np.asarray(text.is_null()), "and every row needs one")
         # 7, 07 and 7.0 may be one id that a spreadsheet has been at, or three.
         spellings: dict[str, str] = {}
-        for name in text.unique().to_pylist():
-            if whole := re.fullmatch(r"0*(\d+?)([.,]0)?", name):
-                first = spellings.setdefault(whole[1], name)
-                if first != name:
-                    fault = f"and elsewhere '{first}'. Spell one id one way"
-                    cells.refuse(role, np.asarray(pc.equal(text, name)), fault)
-    # An accent may be stored with its letter or after it, and both are one name.
-    coded = text.fill_null("").combine_chunks().dictionary_encode()
-    names = [unicodedata.normalize("NFC", name) for name in coded.dictionary.to_pylist()]
+        for whole in filter(None, map(re.compile(r"0*(\d+?)([.,]0)?").fullmatch, written)):
+            if (first := spellings.setdefault(whole[1], whole[0])) != whole[0]:
+                fault = f"and elsewhere '{first}'. Spell one id one way"
+                cells.refuse(role, np.asarray(pc.equal(text, whole[0])), fault)
+    # An accent stored after its letter, or a no-break space, makes no other name.
+    names = [unicodedata.normalize("NFKC", name) for name in written]
     return pa.array(names).dictionary_encode().take(coded.indices)

@@ -17,6 +17,9 @@ FEWEST_HEADINGS = 100
 NOTED_OFFSET_DEG = 5
 # The length of the mean of unit vectors: 1 if all offsets are the same, 0 if they are random.
 STEADY_OFFSET = 0.7
+# Nothing on a road is faster, and a jet in degrees of latitude is slower.
+FASTEST_MPS = 100
+SLOWEST_MPS = 0.01
 
 
 @dataclass
@@ -33,12 +36,20 @@ class Census:
     scored_tracks: list[Integers] = field(default_factory=list)
     headings: int = 0
     heading_offsets: complex = 0
+    steps: int = 0
+    jumps: int = 0
+    top_speed_mps: float = 0
 
     def add(self, found: Detections) -> None:
         self.scenes += len(found.scenes)
         self.detections += len(found.step)
         self.longest_run = max(self.longest_run, int(found.seen.max()))
         self.gaps += int(((found.seen == 1) & ~found.begins_agent).sum())
+
+        speed_mps = np.abs(np.diff(found.position))[found.seen[1:] > 1] * self.dataset.hz
+        self.steps += len(speed_mps)
+        self.jumps += int((speed_mps > FASTEST_MPS).sum())
+        self.top_speed_mps = float(speed_mps.max(initial=self.top_speed_mps))
 
         lag = heading_steps(self.dataset.hz, self.dataset.observed)
         rows = np.flatnonzero((found.seen > lag) & np.isfinite(found.heading_rad))
@@ -92,6 +103,16 @@ class Census:
             notes.append(
                 f"{self.doubtful_windows:,} windows are left out of training, since their last "
                 f"observed detection has a confidence under {LEAST_CONFIDENCE}."
+            )
+        if self.jumps:
+            notes.append(
+                f"{self.jumps:,} of {self.steps:,} steps are faster than {FASTEST_MPS} m/s, and "
+                "are used as they are. Check the units and `hz`, and that no id passes from one "
+                "agent to another."
+            )
+        if self.top_speed_mps < SLOWEST_MPS:
+            notes.append(
+                f"Nothing moves at over {SLOWEST_MPS} m/s. Positions must be metres, not degrees."
             )
         if self.headings >= FEWEST_HEADINGS:
             mean = self.heading_offsets / self.headings

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.data.ordering import changes, sort_order
 from bench.data.scene import Scene
 from bench.errors import UserError
 from bench.tasks.trajectories.tables import Integers, as_points, places
@@ -36,20 +37,13 @@ def run_sizes(begins: NDArray[np.bool_]) -> Integers:
     return np.diff(np.flatnonzero(begins), append=len(begins))
 
 
-def changes(*columns: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether each row differs from the one before in any column."""
-    differs = np.ones(len(columns[0]), np.bool_)
-    differs[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return differs
-
-
 class Detections:
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.scenes = scenes
         self.scene = np.repeat(np.arange(len(scenes)), [len(scene.step) for scene in scenes])
         agent = np.concatenate([scene.agent for scene in scenes])
         step = np.concatenate([scene.step for scene in scenes]).astype(np.int64, copy=False)
-        self._order = np.lexsort((step, agent, self.scene))
+        self._order = sort_order(self.scene, agent, step)
         self.agent, self.step = agent[self._order], step[self._order]
         self.position = as_points(self.column(lambda scene: scene.position_m, np.nan))
         self.heading_rad = self.column(lambda scene: scene.heading_rad, np.float32(np.nan))
@@ -70,9 +64,10 @@ class Detections:
 
     def column(self, of: Callable[[Scene], NDArray[Any] | None], missing: Any) -> NDArray[Any]:
         """One of the scenes' optional arrays, in this order."""
-        parts = []
-        for scene in self.scenes:
-            part = of(scene)
+        given, parts = list(map(of, self.scenes)), []
+        if all(part is None for part in given):
+            return np.full(len(self._order), missing)
+        for scene, part in zip(self.scenes, given, strict=True):
             if part is not None and len(part) != len(scene.step):
                 raise UserError(
                     f"scene '{scene.name}' has {len(scene.step)} detections and an array of "

@@ -103,8 +103,7 @@ class Agents:
 
     @cached_property
     def road(self) -> Masked:
-        segments = self.tables.segments
-        keep = 1 if "road" in self.dataset.lacks() else self.dataset.road_segments
+        segments, keep = self.tables.segments, self.dataset.road_segments
         if not len(segments):
             return self._padding(keep)
         index, filled = self._nearest(segments["middle"], "first_segment", "segments", keep)
@@ -114,8 +113,7 @@ class Agents:
 
     @cached_property
     def signals(self) -> Masked:
-        signals = self.tables.signals
-        keep = 1 if "signals" in self.dataset.lacks() else self.dataset.signals
+        signals, keep = self.tables.signals, self.dataset.signals
         if not len(signals):
             return self._padding(keep)
         index, filled = self._nearest(signals["stop"], "first_signal", "signals", keep)

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.data.dataset import SplitName
+from bench.data.ordering import changes, sort_order
 from bench.data.scene import Polyline, Scene, TrajectoryDataset
 from bench.errors import UserError
 from bench.tasks.trajectories.census import LEAST_CONFIDENCE, Census
-from bench.tasks.trajectories.detections import Detections, changes, grouped, run_sizes
+from bench.tasks.trajectories.detections import Detections, grouped, run_sizes
 from bench.tasks.trajectories.labels import MOST_VALUES, LabelWriter
 from bench.tasks.trajectories.nearest import FAR_MM, millimetres
 from bench.tasks.trajectories.surroundings import known_signals, road_segments
-from bench.tasks.trajectories.tables import DTYPES, Integers, TableWriter, starts
+from bench.tasks.trajectories.tables import BLOCK_ROWS, DTYPES, Integers, TableWriter, starts
 
 # A confidence of exactly 0 marks padding.
 LOWEST_CONFIDENCE = 1e-3
@@ -39,7 +40,8 @@ def write_split(
             + writer.census.why_empty()
         )
     writer.labels.pad(windows)
-    notes = writer.census.notes() + [
+    notes = dataset.notes(split) + writer.census.notes()
+    notes += [
         f"Scores are not sliced by '{name}', which has more than {MOST_VALUES} values."
         for name in writer.labels.values
         if writer.labels.too_varied(name)
@@ -69,8 +71,6 @@ class _SplitWriter:
 
         before = dict(self.tables.rows)
         first = starts(sizes)
-        targets = np.flatnonzero(is_target[rows])
-        self.census.scored_tracks.append(np.unique(track[rows[targets]]))
         self.tables.append(
             "detections", position=found.position, confident=found.confidence >= LEAST_CONFIDENCE
         )
@@ -80,21 +80,27 @@ class _SplitWriter:
             size=sizes,
             **self._surroundings(found.scenes, found.scene[rows[first]], found.step[rows[first]]),
         )
-        self.tables.append(
-            "members",
-            position=found.position[rows],
-            detection=before["detections"] + rows,
-            frame=before["frames"] + np.repeat(np.arange(len(sizes)), sizes),
-            heading_rad=found.heading_rad[rows],
-            confidence=np.maximum(found.confidence[rows], LOWEST_CONFIDENCE),
-            seen=found.seen[rows],
-            is_target=is_target[rows],
-        )
-        self.tables.append(
-            "windows", member=before["members"] + targets, track=track[rows[targets]]
-        )
+        cuts = np.flatnonzero(np.diff(first // BLOCK_ROWS)) + 1
+        for frames in np.split(np.arange(len(sizes)), cuts):
+            # A view, so `rows` is put in order too.
+            block = rows[first[frames[0]] :][: sizes[frames].sum()]
+            block[:] = _ego_first(found, block, sizes[frames])
+            self.tables.append(
+                "members",
+                position=found.position[block],
+                detection=before["detections"] + block,
+                frame=before["frames"] + np.repeat(frames, sizes[frames]),
+                heading_rad=found.heading_rad[block],
+                confidence=np.maximum(found.confidence[block], LOWEST_CONFIDENCE),
+                seen=found.seen[block],
+                is_target=is_target[block],
+            )
+        members = np.flatnonzero(is_target[rows])
+        targets = rows[members]
+        self.tables.append("windows", member=before["members"] + members, track=track[targets])
+        self.census.scored_tracks.append(np.unique(track[targets]))
         for name in dict.fromkeys(name for scene in found.scenes for name in scene.labels):
-            self.labels.write(name, before["windows"], found.label(name)[rows[targets]])
+            self.labels.write(name, before["windows"], found.label(name)[targets])
 
     def _tracks(self, found: Detections) -> Integers:
         """A number for each row's real agent: odd for a stated identity, even for any other."""
@@ -154,11 +160,11 @@ def _frames(
     found: Detections, is_target: NDArray[np.bool_], min_targets: int
 ) -> tuple[Integers, Integers]:
     """The rows of the frames that have enough targets, frame by frame, and the frames' sizes."""
-    rows = np.lexsort((found.step, found.scene))
+    rows = sort_order(found.scene, found.step)
     sizes = run_sizes(changes(found.scene[rows], found.step[rows]))
     kept = np.add.reduceat(is_target[rows], starts(sizes), dtype=np.int64) >= min_targets
     rows, sizes = rows[np.repeat(kept, sizes)], sizes[kept]
-    return (_ego_first(found, rows, sizes) if len(rows) else rows), sizes
+    return rows, sizes
 
 
 def _ego_first(found: Detections, rows: Integers, sizes: Integers) -> Integers:
@@ -176,4 +182,4 @@ def _ego_first(found: Detections, rows: Integers, sizes: Integers) -> Integers:
     egos = best[changes(frame[best])]
     distance_mm = millimetres(position - position[egos][frame])
     distance_mm[egos] = -1
-    return rows[np.lexsort((distance_mm, frame))]
+    return rows[sort_order(frame, distance_mm)]

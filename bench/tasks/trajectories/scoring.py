@@ -57,10 +57,14 @@ class Tally:
         self._parts[name] = [np.concatenate(self._parts[name])]
         return self._parts[name][0]
 
+    def means(self) -> dict[str, NDArray[Any]]:
+        """The scores that are a mean over windows."""
+        return {name: self.column(name) for name in MEANS if name in self._parts}
+
     def scores(
         self, track: NDArray[Any], slices: Slices, manoeuvre: NDArray[Any], hz: float
     ) -> Scores:
-        means = {name: self.column(name) for name in MEANS if name in self._parts}
+        means = self.means()
         probability, hit_mode, best_mode = map(
             self.column, ("probability", "hit_mode", "best_mode")
         )

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 Integers = NDArray[np.int64]
 Points = NDArray[np.complex128]
 
+# Rows worked on at a time, so that those of a long scene stay in the processor's cache.
+BLOCK_ROWS = 2**16
+
 COLUMNS = {
     # Every detection, in runs of consecutive steps of one agent.
     "detections": {"position": "c16", "confident": "?"},
@@ -45,13 +48,15 @@ class TableWriter:
         self.rows = dict.fromkeys(DTYPES, 0)
 
     def append(self, table: str, **columns: NDArray[Any]) -> None:
-        # Zeroed, so that the padding between fields is the same in every copy of the file.
-        rows = np.zeros(len(next(iter(columns.values()))), DTYPES[table])
-        for name in COLUMNS[table]:
-            rows[name] = columns[name]
+        count = len(next(iter(columns.values())))
         with (self.folder / f"{table}.bin").open("ab") as stream:
-            stream.write(rows.data)
-        self.rows[table] += len(rows)
+            for begin in range(0, count, BLOCK_ROWS):
+                # Zeroed, so that the padding between fields is the same in every copy of the file.
+                rows = np.zeros(min(BLOCK_ROWS, count - begin), DTYPES[table])
+                for name in COLUMNS[table]:
+                    rows[name] = columns[name][begin : begin + BLOCK_ROWS]
+                stream.write(rows.data)
+        self.rows[table] += count
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Enough to rank a few dozen choices of one number, and a bound on the cost for a large split.
 SMOOTHING_WINDOWS = 10_000
+LENGTH_OPTIONS = {"road": "road_segments", "signals": "signals"}
 
 
 class TrajectoryTask(Task):
@@ -28,6 +29,11 @@ class TrajectoryTask(Task):
     objective = "ade"
     default_batch = "scene"
     dataset: TrajectoryDataset
+
+    def __init__(self, dataset: TrajectoryDataset) -> None:
+        super().__init__(dataset)
+        # Asked now, since `lacks` may look for files that a worker on a cluster does not have.
+        self._lengths = {LENGTH_OPTIONS[name]: 1 for name in dataset.lacks()}
 
     def model_arguments(self) -> dict[str, Any]:
         return {name: getattr(self.dataset, name) for name in ("observed", "future", "hz")}
@@ -54,7 +60,7 @@ class TrajectoryTask(Task):
         write_json(folder / RECORD, {"facts": facts, "labels": labels})
 
     def open(self, folder: Path) -> TrajectorySplit:
-        return TrajectorySplit(self.dataset, folder)
+        return TrajectorySplit(self.dataset.model_copy(update=self._lengths), folder)
 
     def call_size(self, needs: Needs, inputs: Tensors) -> int:
         return int(next(iter(inputs.values())).shape[int(takes_scenes(needs.inputs))])
