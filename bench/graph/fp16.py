@@ -70,7 +70,9 @@ class _Halver:
             if on_sizes or node.op_type in ("Shape", "Size"):
                 self.sizes.update(node.output)
             wide = self._is_wide(node)
-            if wide and node.op_type not in _TAMING:
+            # One over a value, as in an inverse square root, is as far out of range as the value.
+            inverts = node.op_type == "Div" and node.input[0] in self.weights
+            if wide and (inverts or node.op_type not in _TAMING):
                 self.wide.update(node.output)
             slots = [] if wide or on_sizes else self._half_slots(node)
             if slots:

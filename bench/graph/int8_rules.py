@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,33 +16,31 @@ TAIL_SHARE = 1e-4
 HEADROOM = 1.5
 # Keeps the scale positive for a tensor or channel that is all zero.
 SMALLEST_RANGE = 1e-12
+# Positive floats sort as their bits do. Without this many, they are bins at most 1.6% wide.
+_BIN_BITS = 17
 
 
 class Range:
     """The magnitude at which to clip a tensor, from its values over many calls."""
 
     def __init__(self) -> None:
-        self._tails: list[NDArray[np.float32]] = []
-        self._count = 0
+        self.largest = 0.0
+        self._counts = np.zeros(2 ** (31 - _BIN_BITS), np.int64)
 
-    def add(self, values: NDArray[Any]) -> None:
+    def add(self, values: NDArray[np.float32]) -> None:
         # Zeros are padding or a ReLU's floor, and lose nothing at any scale.
         sizes = np.abs(values[(values != 0) & np.isfinite(values)])
-        self._count += sizes.size
-        start = sizes.size - 64 - int(10 * TAIL_SHARE * sizes.size)
-        self._tails.append(np.partition(sizes, start)[start:].copy() if start > 0 else sizes)
-
-    @property
-    def largest(self) -> float:
-        return float(np.concatenate(self._tails).max(initial=0))
+        self.largest = max(self.largest, float(sizes.max(initial=0)))
+        self._counts += np.bincount(sizes.view(np.int32) >> _BIN_BITS, minlength=len(self._counts))
 
     @property
     def limit(self) -> float:
-        if not self._count:
+        if not self.largest:
             return 1.0
-        tail = np.sort(np.concatenate(self._tails))
-        percentile = tail[-1 - int(TAIL_SHARE * self._count)]
-        return max(float(min(tail[-1], HEADROOM * percentile)), SMALLEST_RANGE)
+        up_to = np.cumsum(self._counts)
+        tail_bin = np.searchsorted(up_to, up_to[-1] - int(TAIL_SHARE * up_to[-1]))
+        percentile = float(np.int32((tail_bin + 1) << _BIN_BITS).view(np.float32))
+        return max(min(self.largest, HEADROOM * percentile), SMALLEST_RANGE)
 
 
 class Choice:

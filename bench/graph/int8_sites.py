@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from bench.graph.edit import Editor, constants, fresh_names, prune, reads
@@ -16,6 +17,9 @@ from bench.graph.macs import holds_macs
 from bench.graph.modules import module_of
 from bench.graph.onnx_file import attributes, is_standard
 from bench.graph.shapes import inferred_types
+
+# Half of an int32, which leaves the rest for the products that are added to the bias.
+BIAS_LEVELS = 2**30
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Site:
     """The activation whose range sets the scale. None for a weight."""
     axis: int | None = None
     """A weight's channel axis."""
+    bias: tuple[str, str] | None = None
+    """For a convolution's weight: its bias, and the activation that it multiplies."""
 
 
 Sites = dict[str, list[Site]]
@@ -96,7 +102,26 @@ def _operands(node: onnx.NodeProto, weights: Mapping[str, TensorProto]) -> list[
     elif weight == node.input[1] and len(weights[weight].dims) == 2:
         axis = 0 if options.get("transB") else 1
     module = module_of(node)
-    return [Site(module, activation, activation), Site(module, weight, axis=axis)]
+    biased = node.op_type != "Gemm" and len(node.input) == 3 and node.input[2] in weights
+    bias = (node.input[2], activation) if biased else None
+    return [Site(module, activation, activation), Site(module, weight, axis=axis, bias=bias)]
+
+
+def _limit(
+    site: Site, weights: Mapping[str, TensorProto], limits: Mapping[str, float]
+) -> NDArray[Any]:
+    if site.measured:
+        return np.array(limits[site.measured])
+    sizes = np.abs(numpy_helper.to_array(weights[site.tensor]))
+    limit = sizes.max(tuple(axis for axis in range(sizes.ndim) if axis != site.axis))
+    if site.bias:
+        # ONNX Runtime stores the bias as an int32, in units of the two scales multiplied. Where
+        # a channel's weights have died, it would overflow and be lost.
+        bias, activation = site.bias
+        least = np.abs(numpy_helper.to_array(weights[bias])) / limits[activation]
+        least *= LEVELS**2 / BIAS_LEVELS
+        limit = np.maximum(limit, least if site.axis is not None else least.max())
+    return np.asarray(np.maximum(limit, SMALLEST_RANGE))
 
 
 def switch_name(module: str) -> str:
@@ -115,12 +140,7 @@ def insert_pairs(
     products = {node.output[0] for node in every if node.name in sites and node.op_type == "MatMul"}
 
     def pair(site: Site, tensor: str, output: str = "") -> str:
-        if site.measured:
-            limit = np.array(limits[site.measured])
-        else:
-            sizes = np.abs(numpy_helper.to_array(weights[site.tensor]))
-            others = tuple(axis for axis in range(sizes.ndim) if axis != site.axis)
-            limit = np.maximum(sizes.max(others), SMALLEST_RANGE)
+        limit = _limit(site, weights, limits)
         grid = edit.constant(limit / LEVELS, np.float32), edit.constant(limit * 0, np.int8)
         axis: dict[str, Any] = {} if site.axis is None else {"axis": site.axis}
         if not switched:

@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from onnx import numpy_helper
@@ -7,6 +8,7 @@ from onnx.reference import ReferenceEvaluator
 from torch import nn
 from torch.nn import functional
 
+from bench.device.runtimes.onnxruntime import session_options
 from bench.errors import CaseError, UnsupportedError
 from bench.graph.edit import constants
 from bench.graph.int8_rules import Range
@@ -28,6 +30,7 @@ BEYOND_HALF = {
     "layer norm": lambda x: functional.layer_norm(900 * x, (6,)),
     "distance": lambda x: ((900 * x) ** 2).sum(-1).sqrt() / 900,
     "epsilon": lambda x: functional.normalize(x * 0, dim=-1) + x,
+    "inverse root": lambda x: (x * 0) * ((x * 0).pow(2).sum(-1, keepdim=True) + 1e-12).rsqrt() + x,
     "large scale": lambda x: x * 1e6 / 2e6,
     "resize": lambda x: functional.interpolate(x[:, None], scale_factor=1.5),
     "long range": lambda x: x + (torch.arange(x.shape[0] * 1001).float() % 2)[-1],
@@ -146,3 +149,26 @@ def test_a_range_ignores_a_glitch_but_keeps_a_tail():
     glitched.add(np.array([1e6, np.inf, np.nan], np.float32))
     assert clean.limit == np.abs(values).max()
     assert glitched.limit < 7 and glitched.largest == 1e6
+
+
+def test_a_range_keeps_a_rare_call_that_holds_all_the_large_values():
+    values = np.random.default_rng(0).standard_normal((100, 20_000)).astype(np.float32)
+    values[7] *= 10
+    found = Range()
+    for row in values:
+        found.add(row)
+    assert found.limit == pytest.approx(1.5 * np.quantile(np.abs(values), 0.9999), rel=0.02)
+
+
+@pytest.mark.parametrize("gain", [0, 1e-7])
+def test_int8_keeps_the_bias_of_a_channel_whose_weights_have_died(tmp_path, gain):
+    model = seeded(lambda: nn.Sequential(nn.Conv1d(3, 8, 3), nn.ReLU(), nn.Conv1d(8, 1, 1)))
+    with torch.no_grad():
+        model[0].weight[0] *= gain
+        model[0].bias[0], model[2].weight[0, 0] = 1, 1
+    source, _ = export(tmp_path, model, CALLS)
+    path = tmp_path / "int8.onnx"
+    to_int8(source, path, CALLS, [])
+    # Only the optimised graph, which is what is deployed, holds the bias as an integer.
+    (deployed,) = onnxruntime.InferenceSession(path, session_options(1)).run(None, CALLS[0])
+    np.testing.assert_allclose(deployed, run(source, CALLS[0])[0], atol=0.05)
