@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from bench.data.lanes.culane import CULane
 from bench.data.lanes.tusimple import TuSimple
@@ -58,6 +59,21 @@ def test_a_test_set_alone_can_be_scored(tmp_path):
     assert dataset.splits() == ("test",)
     (frame,) = dataset.read("all", "test")
     np.testing.assert_array_equal(frame.labels.xs, [[np.nan, 500, 400], [700, 800, 900]])
+
+
+def test_a_label_with_no_points_is_no_lane_to_find(tmp_path):
+    dataset = tusimple(tmp_path)
+    padded = tusimple_line("clips/0530/1/20.jpg", lanes=[[-2, -2, -2], [700, 800, 900]])
+    write(tmp_path / "test_label.json", padded)
+    (frame,) = dataset.read("all", "test")
+    np.testing.assert_array_equal(frame.labels.xs, [[700, 800, 900]])
+
+
+def test_a_16_bit_image_is_refused_rather_than_read_as_white(tmp_path):
+    dataset = tusimple(tmp_path)
+    Image.new("I;16", (1280, 720), 9000).save(tmp_path / "test_set/clips/0530/1/20.jpg", "PNG")
+    with pytest.raises(UserError, match=r"20\.jpg has more than 8 bits"):
+        clips(dataset, "test")
 
 
 @pytest.mark.parametrize("reader", [TuSimple, CULane])

@@ -139,6 +139,8 @@ class LaneFolder(LaneDataset):
         fits_resized: dict[tuple[int, int], bool] = {}
         for entry in self.entries(split):
             rows, xs = self.parse_labels(entry, size[1])
+            # Some tools pad every image to the same number of lanes.
+            xs = xs[~np.isnan(xs).all(axis=1)]
             lowest = rows[~np.isnan(xs).all(axis=0)].max(initial=0)
             if lowest > size[1]:
                 raise UserError(
@@ -183,9 +185,13 @@ def _image_size(image: bytes, path: Path) -> tuple[int, int]:
     from PIL import Image
 
     try:
-        return Image.open(io.BytesIO(image)).size
+        opened = Image.open(io.BytesIO(image))
     except OSError as error:
         raise UserError(f"{path} is not an image. Unpack or download it again.") from error
+    # Pillow would clip these at 255, not scale them.
+    if opened.mode.startswith(("I", "F")):
+        raise UserError(f"{path} has more than 8 bits a pixel. Convert it to 8-bit grey or RGB.")
+    return opened.size
 
 
 def _last_clips(clips: set[PurePosixPath]) -> set[PurePosixPath]:
