@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from scipy.optimize import linear_sum_assignment
 
 from bench.data.lanes.folder import numbered_lines
 from bench.data.lanes.frame import Labels
 from bench.data.lanes.tusimple import parse_record
-from bench.tasks.lanes.rules import culane_score, tusimple_score
+from bench.tasks.lanes.rules import best_pairs, culane_score, tusimple_score
 from bench.tasks.lanes.scoring import image_scores
 
 ROWS = np.arange(200.0, 600, 10)
@@ -58,6 +59,13 @@ def test_an_image_without_lanes_counts_only_false_lanes():
     assert scores["lane_accuracy"] == scores["lane_fn"] == (0, 0)
     assert scores["lane_fp"] == (1, 1)
     assert scores["lane_f1"] == (0, 3)
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (2, 0), (4, 4), (3, 5), (5, 2), (12, 12)])
+def test_pairs_have_the_most_overlap(shape):
+    iou = np.random.default_rng(0).random(shape)
+    ours, best = best_pairs(iou), linear_sum_assignment(iou, maximize=True)
+    assert set(zip(*ours, strict=True)) == set(zip(*best, strict=True))
 
 
 def test_culane_needs_half_the_stroke_and_pairs_lanes_once():

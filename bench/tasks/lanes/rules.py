@@ -1,9 +1,12 @@
 """How TuSimple and CULane score one image. Lanes are [lanes, rows] of x, NaN where absent."""
 
+import math
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from bench.data.lanes.frame import Floats, Labels
 
@@ -16,6 +19,8 @@ TUSIMPLE_SPARE_LANES = 2
 # The official scorer puts absent points at this x and then measures distance as usual.
 TUSIMPLE_ABSENT = -100 / 1280
 CULANE_FOUND_IOU = 0.5
+# Up to six lanes, trying every pairing takes less than importing scipy's solver.
+MOST_PAIRINGS_TRIED = 720
 
 
 class PointScore(NamedTuple):
@@ -62,18 +67,30 @@ def _slopes(xs: Floats, rows: Floats) -> Floats:
 
 def culane_score(predicted: Floats, labels: Labels) -> StrokeScore:
     """Draw lanes as thick strokes, and pair them one to one for the most overlap."""
-    from scipy.optimize import linear_sum_assignment
-
     (left, right), (true_left, true_right) = (_strokes(xs, labels) for xs in (predicted, labels.xs))
     overlap = np.minimum(right[:, None], true_right) - np.maximum(left[:, None], true_left)
     shared = overlap.clip(0).sum(axis=2, dtype=np.float64)
     area = (right - left).clip(0).sum(axis=1, dtype=np.float64)
     true_area = (true_right - true_left).clip(0).sum(axis=1, dtype=np.float64)
     iou = shared / (area[:, None] + true_area - shared).clip(1)
-    pairs = linear_sum_assignment(iou, maximize=True)
+    pairs = best_pairs(iou)
     intersection = float(shared[pairs].sum())
     union = float(area.sum() + true_area.sum()) - intersection
     return StrokeScore(int((iou[pairs] > CULANE_FOUND_IOU).sum()), intersection, union)
+
+
+def best_pairs(iou: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Rows and columns, paired one to one for the largest sum."""
+    rows, columns = iou.shape
+    if rows > columns:
+        return best_pairs(iou.T)[::-1]
+    if math.perm(columns, rows) > MOST_PAIRINGS_TRIED:
+        from scipy.optimize import linear_sum_assignment
+
+        every_row, chosen = linear_sum_assignment(iou, maximize=True)
+        return every_row, chosen
+    pairings = np.array(list(permutations(range(columns), rows)), np.intp)
+    return np.arange(rows), pairings[iou[np.arange(rows), pairings].sum(axis=1).argmax()]
 
 
 def _strokes(lanes: Floats, labels: Labels) -> tuple[Floats, Floats]:
