@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.device.intervals import Estimate
 from bench.nightly.findings import Row
 from bench.nightly.pairs import Pair
 from bench.report.margins import Z_95
@@ -22,6 +23,8 @@ MEMORIES = ("peak_memory_mib", "device_memory_mib")
 SIGNIFICANCE = 0.05
 # The kernel's high-water mark lags by up to this much.
 SMALLEST_MEMORY_MIB = 1.0
+# Here Student's t is all but normal.
+_MOST_FREEDOM = 500
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,8 @@ def unpaired(old: Row, new: Row) -> Change:
 
     log, spread = math.log(new[LATENCY] / old[LATENCY]), math.hypot(error(old), error(new))
     low, high = (math.expm1(log + side * Z_95 * spread) for side in (-1, 1))
-    return Change(old[LATENCY], new[LATENCY], math.expm1(log), _p_value(log, spread), (low, high))
+    p_value = 2 * NormalDist().cdf(-abs(_share(log, spread)))
+    return Change(old[LATENCY], new[LATENCY], math.expm1(log), p_value, (low, high))
 
 
 def paired(old_ms: float, ratio: Ratio) -> Change:
@@ -93,11 +97,12 @@ def paired(old_ms: float, ratio: Ratio) -> Change:
     return Change(old_ms, new_ms, ratio.value - 1, ratio.p_value(), (low - 1, high - 1))
 
 
-def score(pair: Pair, column: str) -> Change:
-    """The mean over folds and seeds. Tracks are redrawn in pairs, and seeds add their spread."""
+def score(pair: Pair, column: str) -> tuple[Change, Change]:
+    """The mean over folds and seeds, with tracks redrawn in pairs: first allowing for the spread
+    of seeds too, then without."""
     old, new = (fmean(side.rows[c][column] for c in pair.cases) for side in (pair.old, pair.new))
     if old == new:
-        return Change(old, new, 0.0, 1.0)
+        return Change(old, new, 0.0, 1.0), Change(old, new, 0.0, 1.0)
     by_fold: dict[Any, list[Floats]] = defaultdict(list)
     by_seed: dict[Any, list[float]] = defaultdict(list)
     for case in pair.cases:
@@ -105,22 +110,24 @@ def score(pair: Pair, column: str) -> Change:
         before, after = (resampled(*side.tracks(case, column)) for side in (pair.old, pair.new))
         by_fold[now.get("fold")].append(after - before)
         by_seed[now.get("seed")].append(now[column] - was[column])
-    squared = sum(np.mean(draws, axis=0).var() for draws in by_fold.values()) / len(by_fold) ** 2
-    if len(by_seed) > 1:
-        squared += variance(map(fmean, by_seed.values())) / len(by_seed)
-    spread = math.sqrt(squared)
-
+    tracks = sum(np.mean(draws, axis=0).var() for draws in by_fold.values()) / len(by_fold) ** 2
+    seeds = len(by_seed)
     # Such scores end at 1. From 0.96 to 0.92 is only 4% of the score, but twice the mistakes.
     error, rise = (1 - old, old - new) if COLUMNS[column].higher_is_better else (old, new - old)
-    low, high = (_share(rise + side * Z_95 * spread, error) for side in (-1, 1))
-    return Change(old, new, _share(rise, error), _p_value(rise, spread), (low, high))
+
+    def change(seed_variance: float) -> Change:
+        total = float(tracks) + seed_variance
+        # Welch and Satterthwaite's degrees of freedom.
+        freedom = (seeds - 1) * (total / seed_variance) ** 2 if seed_variance else _MOST_FREEDOM
+        found = Estimate(rise, math.sqrt(total), int(np.fmin(freedom, _MOST_FREEDOM)))
+        low, high = (_share(rise + side * found.half_width(), error) for side in (-1, 1))
+        return Change(old, new, _share(rise, error), found.p_value(), (low, high))
+
+    spread = variance(map(fmean, by_seed.values())) / seeds if seeds > 1 else 0
+    return change(spread), change(0)
 
 
 def _share(difference: float, of: float) -> float:
     if not of:
         return math.copysign(math.inf, difference) if difference else 0.0
     return difference / abs(of)
-
-
-def _p_value(difference: float, error: float) -> float:
-    return 2 * NormalDist().cdf(-abs(_share(difference, error)))

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.config.profile import Profile
-from bench.nightly import verdicts
+from bench.nightly import budget, verdicts
 from bench.nightly.changes import LATENCY, MEMORIES, SIGNIFICANCE, Rule
 from bench.nightly.findings import VERDICTS, Comparison, Finding, Point, Verdict, point_of
-from bench.nightly.pairs import Pair, Side, environment_changes
+from bench.nightly.pairs import TRAFFIC, Pair, Side, environment_changes
 from bench.nightly.remeasure import LOOKS, Retrial, remeasure
 from bench.results.run import Run
 
@@ -52,7 +52,7 @@ def compare(
     findings = [*_outcomes(references, new)]
     comparable: dict[Pair, list[str]] = {pair: [] for pair in pairs}
     for pair in pairs:
-        for column in filter(None, (*_MEASURED, "macs", pair.score)):
+        for column in filter(None, (*_MEASURED, "macs", TRAFFIC, pair.score)):
             if reason := _incomparable(pair, column):
                 findings.append(pair.finding("not comparable", column, reason))
             elif column in pair.rows[0]:
@@ -68,6 +68,7 @@ def compare(
 
     for pair, columns in comparable.items():
         findings += filter(None, (_judge(pair, c, rule, retrials.get(pair)) for c in columns))
+        findings += budget.newly_outside(pair)
     firsts: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict)):
         # A figure that has regressed against one reference needs no doubt about the other.
@@ -88,6 +89,8 @@ def _judge(pair: Pair, column: str, rule: Rule, retrial: Retrial | None) -> Find
         return verdicts.of_measured(pair, column, rule, retrial)
     if column == "macs":
         return verdicts.of_macs(pair, rule)
+    if column == TRAFFIC:
+        return verdicts.of_traffic(pair, rule)
     return verdicts.of_score(pair, column, rule)
 
 

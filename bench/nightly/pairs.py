@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 
 from bench.nightly.findings import Finding, Point, Row, Verdict, point_of, rows_of
 from bench.report.page import flat_facts
+from bench.report.study import score_of
 from bench.results.run import Run
 
+# These follow from the file and its inputs alone.
+COUNTS = ("macs", "flops", "fvcore_macs", "parameter_count", "model_bytes")
+TRAFFIC = "dram_modelled_mb"
 # A profile's settings that change what is being timed. The others describe the machine.
 _PROFILE_PROTOCOL = (
     *("provider", "torch_device", "cores", "power_mode", "lock_clocks"),
@@ -60,9 +64,11 @@ class Side:
     def protocol(self, case: str, column: str) -> dict[str, Any]:
         """All that must be equal for this figure to be compared."""
         row, details, record = self.rows[case], self.details(case), self.run.record
-        if column == "macs" or column.endswith(("_ms", "_mib")):
+        if not score_of(column):
             terms = {"timing inputs": details.get("timing_folder", "").removeprefix("files/")}
-            if column != "macs":
+            if column == TRAFFIC:
+                terms["cache_kib"] = details.get("device", {}).get("traffic", {}).get("cache_kib")
+            if column not in COUNTS:
                 terms |= {key: self.machine(case)["profile"].get(key) for key in _PROFILE_PROTOCOL}
             if column.endswith("_ms"):
                 terms["rate_hz"] = record["measure"].get("rate_hz")
@@ -114,11 +120,13 @@ class Pair:
 
     @property
     def score(self) -> str | None:
-        """The suite's objective, on validation where there is one."""
-        objective: str | None = self.new.run.record["objectives"].get(self.rows[1]["task"])
-        if objective and any(f"val_{objective}" in row for row in self.rows):
-            return f"val_{objective}"
-        return objective
+        objective = self.new.run.record["objectives"].get(self.rows[1]["task"])
+        return self.judged(objective) if objective else None
+
+    def judged(self, column: str) -> str:
+        """A score's validation twin, where there is one."""
+        twin = f"val_{column}"
+        return twin if score_of(column) and any(twin in row for row in self.rows) else column
 
     def unlike(self, column: str) -> list[str]:
         found = (

@@ -140,7 +140,10 @@ class _Sitting:
             time_s = max(self.settings.time_s, SHORTEST_LOOK_S) * factor
             # No tail is wanted, but a slow or paced case still needs its calls.
             tail_time_s = min(self.settings.tail_time_s, 4 * time_s)
-            found = self._measure(retrials, "latency", time_s=time_s, tail_time_s=tail_time_s)
+            # Each look is used whole: the gate decides by its own rule when it has seen enough.
+            found = self._measure(
+                retrials, "latency", time_s=time_s, tail_time_s=tail_time_s, interval_pct=1e-6
+            )
             if not found:
                 return
             earlier = max((part["process"].max() + 1 for part in samples), default=0)

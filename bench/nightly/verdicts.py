@@ -9,11 +9,13 @@ from bench.nightly import changes
 from bench.nightly.changes import LATENCY, Change, Rule
 from bench.nightly.findings import Finding, Verdict
 from bench.nightly.modules import moved
-from bench.nightly.pairs import Pair
+from bench.nightly.pairs import TRAFFIC, Pair
 from bench.nightly.remeasure import Retrial
 from bench.report.figures import show_change
 
 _SAME_FILE = "The files are the same, so the machine changed."
+# The model of traffic is good to about a quarter, and least sure of a model that nearly fits.
+_SMALLEST_TRAFFIC_SHARE, _SMALLEST_TRAFFIC_MB = 0.25, 1.0
 
 
 def of_macs(pair: Pair, rule: Rule) -> Finding | None:
@@ -25,9 +27,26 @@ def of_macs(pair: Pair, rule: Rule) -> Finding | None:
     return _located(pair, _direction(change), "macs", "The model changed.", change)
 
 
+def of_traffic(pair: Pair, rule: Rule) -> Finding | None:
+    """Modelled, and so the same each night for one file under one runtime."""
+    change = changes.exact(*(row[TRAFFIC] for row in pair.rows))
+    smallest = max(rule.size, _SMALLEST_TRAFFIC_SHARE)
+    if abs(change.worse_by) < smallest or abs(change.new - change.old) < _SMALLEST_TRAFFIC_MB:
+        return None
+    if pair.same_file:
+        reason = f"The same file is run or modelled differently{_since(pair)}."
+        return pair.finding("machine", TRAFFIC, reason, **change.figures())
+    if pair.software_changes and change.worse_by > 0:
+        return _doubt(pair, TRAFFIC, f"It may be the runtime{_since(pair)}.", change)
+    return pair.finding(_direction(change), TRAFFIC, "The model changed.", **change.figures())
+
+
 def of_score(pair: Pair, column: str, rule: Rule) -> Finding | None:
-    change = changes.score(pair, column)
+    change, of_these_files = changes.score(pair, column)
     if not rule.suspects(change):
+        if change.worse_by > 0 and rule.counts(of_these_files):
+            reason = "These files are worse, but their seeds differ too much to blame the model."
+            return _doubt(pair, column, reason, change)
         return None
     if math.isnan(change.p_value):
         reason = "There are too few tracks to tell this from chance."

@@ -31,7 +31,16 @@ def state(version="1.32"):
     return {"cpu": "Cortex", "runtimes": {"onnxruntime": {"version": version}}}
 
 
-def write(folder, rows, slowness=1.0, version="1.32", inputs="frames", engine=None, **record):
+def write(
+    folder,
+    rows,
+    slowness=1.0,
+    version="1.32",
+    inputs="frames",
+    engine=None,
+    cache_kib=2048,
+    **record,
+):
     rows, details, layers = [dict(row) for row in rows], {}, []
     for row in rows:
         row["case"] = f"c{digest([row['variant'], row['fold'], row['seed']])[:8]}"
@@ -45,7 +54,7 @@ def write(folder, rows, slowness=1.0, version="1.32", inputs="frames", engine=No
             "timing_folder": _stored(folder, inputs),
             "shape_ranges": {},
             "timing_sizes": [1],
-            "device": {"engine_sha256": engine},
+            "device": {"engine_sha256": engine, "traffic": {"cache_kib": cache_kib}},
         }
         layers.append(_layers(row["case"], file, slowness))
     record.setdefault("machines", {"cpu": {"profile": {"name": "cpu"}, "state": state(version)}})

@@ -183,3 +183,55 @@ def test_seeds_are_judged_together(judge, errors, alarms):
     old = [model(seed=seed) for seed in range(3)]
     new = [model(seed=seed, ade=error, weights=1) for seed, error in enumerate(errors)]
     assert judge(old, new).alarms == alarms
+
+
+def test_seeds_that_disagree_leave_a_worse_score_in_doubt(judge):
+    """The mean is 3.5 standard errors up, which three seeds give by chance once in 27."""
+    old = [model(seed=seed) for seed in range(3)]
+    new = [model(seed=seed, ade=error, weights=1) for seed, error in enumerate((1.1, 1.2, 1.3))]
+    comparison = judge(old, new)
+    assert verdicts(comparison) == [("unconfirmed", "val_ade")]
+    assert comparison.findings[0].interval[0] < 0
+
+
+@pytest.mark.parametrize(
+    ("column", "old", "new", "verdict"),
+    [
+        ("model_bytes", 990, {"model_bytes": 1010, "weights": 1}, "regressed"),
+        ("model_bytes", 990, {"model_bytes": 1000, "weights": 1}, None),
+        ("model_bytes", 1005, {"model_bytes": 1010, "weights": 1}, None),
+        ("latency_p99_ms", 990, {"latency_p99_ms": 1010, "weights": 1}, "unconfirmed"),
+        ("latency_p99_ms", 990, {"latency_p99_ms": 1010}, "machine"),
+        ("energy_mj", 990, {"weights": 1}, "not comparable"),
+    ],
+)
+def test_leaving_the_budget_is_told_however_small_the_step(judge, column, old, new, verdict):
+    found = judge([model(**{column: old})], [model(**new)], budget={column: {"max": 1000}})
+    assert verdicts(found) == [(verdict, column)] * bool(verdict)
+
+
+def test_a_score_leaves_the_budget_by_its_mean_on_validation(judge):
+    old = [model(seed=seed) for seed in range(2)]
+    budget = {"ade": {"max": 1.01}}
+    new = [model(seed=seed, ade=2, val_ade=x, weights=1) for seed, x in enumerate((1.02, 0.99))]
+    assert verdicts(judge(old, new, budget=budget)) == []
+    new = [model(seed=seed, val_ade=x, weights=1) for seed, x in enumerate((1.0, 1.03))]
+    assert verdicts(judge(old, new, budget=budget)) == [("unconfirmed", "val_ade")]
+
+
+@pytest.mark.parametrize(
+    ("old_mb", "new_mb", "weights", "settings", "verdict"),
+    [
+        (20, 30, 1, {}, "regressed"),
+        (30, 20, 1, {}, "improved"),
+        (20, 22, 1, {}, None),
+        (0.01, 0.5, 1, {}, None),
+        (20, 30, 1, {"version": "1.33"}, "unconfirmed"),
+        (20, 30, 0, {"version": "1.33"}, "machine"),
+        (20, 30, 1, {"cache_kib": 512}, "not comparable"),
+    ],
+)
+def test_modelled_traffic(judge, old_mb, new_mb, weights, settings, verdict):
+    old, new = model(dram_modelled_mb=old_mb), model(dram_modelled_mb=new_mb, weights=weights)
+    found = verdicts(judge([old], [new], **settings))
+    assert found == [(verdict, "dram_modelled_mb")] * bool(verdict)
