@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 from onnx.inliner import inline_local_functions
 
-from bench.graph.macs import UncountableError, node_macs
+from bench.graph.macs import UncountableError, node_macs, spelt_out_macs
 from bench.graph.modules import name_nodes, node_modules
 from bench.graph.onnx_file import Call, graphs, load, nodes, subgraphs
 from bench.graph.shapes import Tensors, graph_runs
@@ -50,20 +50,19 @@ def count_graph(path: Path, call: Call) -> Counts:
     if "" in names or len(set(names)) < len(names):
         name_nodes(model)
     modules = node_modules(model)
-    return Counts(
-        {
-            node.name: NodeCount(
-                modules[node.name], node.op_type, _macs(node, runs), _bytes(node, runs)
-            )
-            for graph, runs in zip(graphs(model.graph), graph_runs(model, call), strict=True)
-            for node in graph.node
-        }
-    )
+    found = {}
+    for graph, runs in zip(graphs(model.graph), graph_runs(model, call), strict=True):
+        summed = {node.input[0] for node in graph.node if node.op_type == "ReduceSum"}
+        for node in graph.node:
+            macs = _macs(node, runs, summed)
+            found[node.name] = NodeCount(modules[node.name], node.op_type, macs, _bytes(node, runs))
+    return Counts(found)
 
 
-def _macs(node: onnx.NodeProto, runs: list[Tensors]) -> int | None:
+def _macs(node: onnx.NodeProto, runs: list[Tensors], summed: set[str]) -> int | None:
+    rule = spelt_out_macs if node.op_type == "Mul" and node.output[0] in summed else node_macs
     try:
-        return sum(node_macs(node, tensors) for tensors in runs)
+        return sum(rule(node, tensors) for tensors in runs)
     except UncountableError:
         return None
 

@@ -140,10 +140,7 @@ _MICROSOFT_PRODUCTS = """FusedMatMul TransposeMatMul FusedMatMulActivation Fused
     MatMulBnb4"""
 _MICROSOFT: dict[str, _Rule] = {
     **dict.fromkeys(["Conv", "FusedConv", "NhwcConv", "NhwcFusedConv"], _conv),
-    **dict.fromkeys(
-        _MICROSOFT_PRODUCTS.split(),
-        _matmul,
-    ),
+    **dict.fromkeys(_MICROSOFT_PRODUCTS.split(), _matmul),
     "QLinearConv": partial(_conv, weight=3),
     "ConvTransposeWithDynamicPads": _conv_transpose,
     "DynamicQuantizeLSTM": _recurrence,
@@ -173,6 +170,13 @@ def _rule(node: onnx.NodeProto) -> _Rule | None:
 
 def holds_macs(node: onnx.NodeProto) -> bool:
     return _rule(node) is not None
+
+
+def spelt_out_macs(product: onnx.NodeProto, tensors: Tensors) -> int:
+    """Of a Mul whose result is summed, as in `(a * b).sum(-1)`. A norm or a scaling has none."""
+    node = _Node(product, tensors)
+    has_two = len(set(product.input)) == 2 and bool(node.input(0) and node.input(1))
+    return math.prod(node.output) if has_two else 0
 
 
 def node_macs(node: onnx.NodeProto, tensors: Tensors) -> int:

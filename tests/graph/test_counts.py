@@ -113,6 +113,16 @@ def test_attention_grows_fourfold_when_tokens_double(tmp_path):
     assert [count_graph(path, call).macs for call in calls] == [400, 1600]
 
 
+def test_a_product_that_is_multiplied_out_and_summed_counts_as_one(tmp_path):
+    def attend(_, x):
+        x = x / (x * x).sum(-1, keepdim=True).sqrt()
+        scores = (x[:, None] * x[None]).sum(-1).softmax(-1)
+        return (0.5 * (scores[..., None] * x).sum(1)).sum(0)
+
+    call = random_call((5, 4))
+    assert count_graph(export(tmp_path, Function(attend), [call])[0], call).macs == 2 * 5 * 5 * 4
+
+
 def test_a_recurrence_scales_with_its_steps_where_fvcore_sees_nothing(tmp_path):
     model, calls = nn.LSTM(3, 4), batches(1, 3, sizes=(2, 6))
     path, _ = export(tmp_path, model, calls)
