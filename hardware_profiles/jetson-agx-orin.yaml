@@ -4,6 +4,5 @@ name: jetson-agx-orin
 extends: jetson
 board: jetson-agx-orin
 device_tree: [p3701]
-last_level_cache_kib: 4096  # the GPU's L2
 dram_bus_bits: 256
 dram_peak_gbps: 204.7       # at 3199 MHz

@@ -3,6 +3,5 @@ name: jetson-agx-xavier
 extends: jetson
 board: jetson-agx-xavier
 device_tree: [p2888, p2972, galen]
-last_level_cache_kib: 512   # the GPU's L2
 dram_bus_bits: 256
 dram_peak_gbps: 136.5       # at 2133 MHz

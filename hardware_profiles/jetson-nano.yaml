@@ -4,7 +4,6 @@ name: jetson-nano
 extends: jetson
 board: jetson-nano
 device_tree: [p3448, p3450, jetson-nano]
-last_level_cache_kib: 256   # the GPU's L2
 dram_bus_bits: 64
 dram_peak_gbps: 25.6        # at 1600 MHz
 unsupported_precisions: [int8]

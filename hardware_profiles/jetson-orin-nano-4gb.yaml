@@ -4,6 +4,5 @@ name: jetson-orin-nano-4gb
 extends: jetson
 board: jetson-orin-nano-4gb
 device_tree: [p3767-0004]
-last_level_cache_kib: 2048  # the GPU's L2
 dram_bus_bits: 64
 dram_peak_gbps: 51.2        # at 3199 MHz, in the Super modes; else 34.1

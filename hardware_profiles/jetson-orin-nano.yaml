@@ -4,6 +4,5 @@ name: jetson-orin-nano
 extends: jetson
 board: jetson-orin-nano
 device_tree: [p3767-0003, p3767-0005]
-last_level_cache_kib: 2048  # the GPU's L2
 dram_bus_bits: 128
 dram_peak_gbps: 102.4       # at 3199 MHz, in the Super modes; else 68.3

@@ -4,6 +4,5 @@ name: jetson-orin-nx
 extends: jetson
 board: jetson-orin-nx
 device_tree: [p3767-0000, p3767-0001]
-last_level_cache_kib: 2048  # the GPU's L2
 dram_bus_bits: 128
 dram_peak_gbps: 102.4       # at 3199 MHz

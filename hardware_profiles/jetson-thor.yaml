@@ -4,6 +4,5 @@ name: jetson-thor
 extends: jetson
 board: jetson-thor
 device_tree: [p3834-0008]
-last_level_cache_kib: 32768 # the GPU's L2
 dram_bus_bits: 256
 dram_peak_gbps: 273.0       # at 4266 MHz

@@ -3,7 +3,6 @@ name: jetson-tx2-nx
 extends: jetson
 board: jetson-tx2-nx
 device_tree: [p3636, p3489, p2771-0888, lightning, storm]
-last_level_cache_kib: 512   # the GPU's L2
 dram_bus_bits: 128
 dram_peak_gbps: 51.2        # at 1600 MHz
 unsupported_precisions: [int8]

@@ -4,7 +4,6 @@ name: jetson-tx2
 extends: jetson
 board: jetson-tx2
 device_tree: [p3310, p2771-0000, quill]
-last_level_cache_kib: 512   # the GPU's L2
 dram_bus_bits: 128
 dram_peak_gbps: 59.7        # at 1866 MHz
 unsupported_precisions: [int8]

@@ -4,6 +4,5 @@ name: jetson-xavier-nx
 extends: jetson
 board: jetson-xavier-nx
 device_tree: [p3668]
-last_level_cache_kib: 512   # the GPU's L2
 dram_bus_bits: 128
 dram_peak_gbps: 59.7        # at 1866 MHz, in the 20 W modes; else 51.2

@@ -45,6 +45,8 @@ def miss_rate(distance_bytes: ArrayLike, cache_bytes: int) -> Floats:
 def missed_bytes(kernels: Sequence[Sequence[Sweep]], cache_bytes: int) -> Floats:
     """For each kernel, the bytes that miss when read, and those that miss when written."""
     ends = [(start, start + size) for sweeps in kernels for start, size, _ in sweeps]
+    if not ends:
+        return np.zeros((len(kernels), 2))
     longest = max(stop - start for start, stop in ends)
     piece_bytes = max(cache_bytes // _PIECES_IN_CACHE, longest // _MOST_PIECES_IN_SWEEP)
     edges = np.union1d(ends, np.arange(0, np.max(ends), piece_bytes))

@@ -98,9 +98,3 @@ def test_with_no_board_no_python_is_started():
     profile = load_profile("jetson").model_copy(update={"python": ("/no/python",)})
     with pytest.raises(UserError, match=r"this machine is not one.*--host orin-07"):
         Machine(profile)
-
-
-@pytest.mark.parametrize("name", BOARDS)
-def test_a_board_leaves_its_caches_to_be_detected(name):
-    """Its CPU and GPU have different ones, and a stated size would stand for both."""
-    assert load_profile(name).last_level_cache_kib is None

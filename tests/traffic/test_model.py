@@ -129,3 +129,7 @@ def test_an_old_runtime_that_tells_no_shapes():
     tensors = executed_tensors(model, kernels, {"x": np.empty((1024, 1024), "f")})
     traffic = onnxruntime_traffic(model, ["a", "y"], tensors, MIB, 8)
     assert traffic.total_bytes == approx(20 * MIB, rel=0.02)
+
+
+def test_a_model_that_only_reshapes_moves_nothing():
+    assert missed_bytes([[]], 1 << 20).tolist() == [[0, 0]]

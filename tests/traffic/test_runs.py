@@ -7,12 +7,14 @@ from pytest import approx
 from torch import nn
 
 import bench
+from bench.config.load import load_profile
 from bench.config.measure import Measure
 from bench.config.profile import Profile
 from bench.measure import roofline
 from bench.measure.session import connect
 from bench.results.run import Run
 from tests.boards.doubles import tensorrt
+from tests.boards.test_profiles import BOARDS
 from tests.measure.subjects import QUICK, exported, measure, random_calls, subject
 from tests.traffic import cachegrind
 
@@ -73,6 +75,12 @@ def test_an_unknown_cache_size_is_a_reason(tmp_path):
         result = measure(blind, [case], tmp_path, passes=["layers", "dram"], sustain_s=0.1)["net"]
     assert "last_level_cache_kib" in result.missing["dram_modelled_mb"]
     assert result.layers["bytes"].isna().all() and "dram_modelled_mb" not in result.columns
+
+
+@pytest.mark.parametrize("board", BOARDS)
+def test_a_board_leaves_its_caches_to_be_detected(board):
+    """Its CPU and GPU have different ones, and a stated size would stand for both."""
+    assert load_profile(board).last_level_cache_kib is None
 
 
 def test_against_cachegrind(need, tmp_path):
