@@ -1,14 +1,19 @@
 """How long the commands take, from start to exit."""
 
 import statistics
+import sys
 
 import pytest
 import yaml
 
 from bench.files import remove
+from tests.measure import nets
 from tests.report.sweep import write_sweep
 
 ROUNDS = 5
+NETS = nets.__file__
+# For a command that somebody sits and waits for.
+MOST_WAIT_S = 10
 # "About ten times": fixed costs pull the ratio down, so only worse than linear work passes this.
 MOST_FOR_TEN_TIMES = 12
 
@@ -66,6 +71,30 @@ def test_dry_run_of_1000_cases(median_s, grid):
 @pytest.mark.parametrize("cases", [40, 2000])
 def test_table(median_s, stored, cases):
     assert median_s("table", stored(cases)) <= 1.5
+
+
+@pytest.mark.parametrize("cases", [40, 2000])
+def test_compare(median_s, stored, cases):
+    assert median_s("compare", stored(cases), stored(cases)) <= MOST_WAIT_S
+
+
+@pytest.mark.parametrize("command", ["doctor", "data list", "cache list", "schema"])
+def test_other_commands(median_s, command):
+    assert median_s(*command.split()) <= MOST_WAIT_S
+
+
+@pytest.mark.parametrize("interface", ["command", "python"])
+def test_measuring_one_model(benchmark, bench_s, command_s, new_folder, figure, interface):
+    def run_s():
+        if interface == "command":
+            return bench_s("measure", f"{NETS}:Tcn", "--input=x=1x8x2", "--out", new_folder())
+        suite = {"models": [{"model": f"{NETS}:Tcn", "inputs": {"x": [1, 8, 2]}}]}
+        script = f"import bench; bench.run_suite({suite}, out='{new_folder()}')"
+        return command_s(sys.executable, "-c", script)
+
+    cold_s, warm_s = benchmark.pedantic(run_s), run_s()
+    figure(cold_s=cold_s, warm_s=warm_s)
+    assert cold_s <= MOST_WAIT_S
 
 
 def test_quick(benchmark, bench_s, new_folder, figure):
