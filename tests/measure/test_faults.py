@@ -120,6 +120,26 @@ def test_a_killed_program_is_a_lost_link_and_leaves_nothing(victim, tcn, crowds,
     wait_until_gone(descendants)
 
 
+@pytest.mark.parametrize("survives", [True, False])
+def test_a_program_that_stands_by_serves_one_connection_or_is_replaced(survives):
+    def programs():
+        return set(psutil.Process().children()) - before
+
+    before = set(psutil.Process().children())
+    machine = Machine(Profile(name="cpu"), stand_by=True)
+    (first,) = programs()
+    if survives:
+        with machine.connect(print):
+            assert programs() == {first}
+    else:
+        first.kill()
+        with pytest.raises(LinkLost), machine.connect(print):
+            pass
+    assert not programs()
+    with machine.connect(print) as device:
+        assert device.state["cores"] >= 1
+
+
 @pytest.mark.parametrize("python", ["/no/such/python", "false"])
 def test_a_python_that_does_not_work_is_the_users_to_mend(python):
     with pytest.raises(UserError, match="`python`"):
