@@ -84,9 +84,11 @@ def get_ready(artifacts: Artifacts, passes: Sequence[Pass], folder: Path) -> Rea
     if family.data:
         test = artifacts.split("test")
         row.columns["data_sha256"] = test.digest
+        facts = test.json("facts.json")
+        row.notes += facts["notes"]
         if "val" in scoring:
             row.details["val_data_sha256"] = artifacts.split("val").digest
-        facts = test.json("facts.json")
+            row.notes += artifacts.split("val").json("facts.json")["notes"]
         absent = set(facts["absent_inputs"]) & set(artifacts.needs.inputs)
         if lacking := sorted(name for name in absent if not name.endswith("_mask")):
             row.notes.append(

@@ -199,3 +199,12 @@ def test_measure_needs_no_suite(tmp_path):
     assert (row["macs"], row["fvcore_macs"], row["batch"], row["task"]) == (120, 120, "3", "cost")
     assert "Peak memory" in done.stdout
     assert "Slowest modules" in done.stdout
+
+
+def test_a_doubt_about_the_data_stays_with_the_results(tmp_path):
+    centimetres = "".join(f"{frame},a,{500 * frame},0\n" for frame in range(8))
+    write(tmp_path, {"tracks.csv": f"frame,agent,x,y\n{centimetres}"})
+    tracks = {"name": "tracks", "test": "tracks.csv", "hz": 2.5, "observed": 3, "future": 2}
+    suite = write_suite(tmp_path, [{"model": "constant-velocity"}], dataset=tracks)
+    (notes,) = run_suite(suite, out=tmp_path / "out", quiet=True)["notes"]
+    assert "Check the units" in notes
