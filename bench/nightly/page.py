@@ -3,36 +3,25 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from bench import report
-from bench.files import write_text
 from bench.nightly.findings import Comparison, labels
 from bench.nightly.history import History, Night
 from bench.nightly.summary import MOST_LINES, context, headline, lines
 from bench.report.figures import SCALES, describe
-from bench.report.page import plotly_script
+from bench.report.html import write_html
 
-_REPORT = Path(report.__file__).parent
-_FOLDERS = (Path(__file__).parent / "templates", _REPORT / "templates", _REPORT / "scripts")
 # Findings that are marked on a point's line.
 _MARKED = ("failed", "regressed", "unconfirmed", "not comparable", "accepted", "improved")
 
 
 def write_history(history: History) -> Path:
     nights = [history.read(name) for name in history.names()]
-    environment = Environment(
-        loader=FileSystemLoader(_FOLDERS), autoescape=True, undefined=StrictUndefined
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    scripts = ("dom.js", "figures.js", "charts.js")
-    page = environment.get_template("history.html").render(
+    write_html(
+        history.folder / "history.html",
+        Path(__file__).parent / "templates" / "history.html",
+        ("dom", "figures", "charts"),
         title=nights[-1].comparison.title.rpartition(": ")[0],
         data=_data(nights),
-        plotly=plotly_script(),
-        scripts=[(_FOLDERS[2] / name).read_text(encoding="utf-8") for name in scripts],
     )
-    write_text(history.folder / "history.html", page)
     return history.folder / "history.html"
 
 

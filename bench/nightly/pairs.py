@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bench.nightly.findings import Finding, Point, Row, Verdict, point_of, rows_of
-from bench.report.page import flat_facts
+from bench.report.html import flat_facts
 from bench.report.study import score_of
 from bench.results.run import Run
 

@@ -8,6 +8,10 @@ import numpy as np
 from bench.report.noise import Bools, Noise, Ranking
 from bench.report.points import Ids
 from bench.report.study import BEST_OF_K, Arena, Study, score_of
+from bench.results.columns import COLUMNS
+
+# A rival that ties with the winner, yet has this much less error, is pointed out.
+WIDE_TIE = 0.05
 
 Stage = Literal["broken", "unmeasured", "budget", "first", "second", "tie"]
 
@@ -102,6 +106,19 @@ def decide(study: Study, noise: Noise) -> list[Decision]:
         rankings = [noise.ranking(arena, column) for column in found[0].columns]
         decisions += [_decide(study, contest, *rankings) for contest in found]
     return decisions
+
+
+def wide_tie(study: Study, decision: Decision) -> int | None:
+    """The most accurate rival, if it ties with the winner only for want of evidence."""
+    contest, winner = decision.contest, decision.winner
+    losses = decision.losses.items()
+    rivals = [point for point, loss in losses if loss.stage in ("first", "second", "tie")]
+    if not contest.score or winner is None or not rivals:
+        return None
+    # A score where higher is better ends at 1.
+    error = np.abs(COLUMNS[contest.score].higher_is_better - study.values(contest.columns[0]))
+    best = min(rivals, key=error.__getitem__)
+    return best if error[best] < (1 - WIDE_TIE) * error[winner] else None
 
 
 def _outdoes(first: Ranking, second: Ranking) -> Bools:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bench.report import layers
 from bench.report.study import TOP_1, Study
+from bench.results.run import Run
 from bench.results.timing import Timings
 
 Json = dict[str, Any]
@@ -22,7 +24,7 @@ CURVE_POINTS = 60
 def point_details(study: Study, leading: Sequence[int]) -> list[Json]:
     """By point. What cannot be averaged, such as a drawing, is that of the point's own `case`."""
     points = study.points[["run", "case", "timed_case"]].fillna("").to_numpy().tolist()
-    modules = [_modules(run.layers) for run in study.runs]
+    layered = [_layers(run) for run in study.runs]
     slices, cases = _slices(study), _cases(study)
     details = []
     for point, (run, case, timed_case) in enumerate(points):
@@ -35,7 +37,7 @@ def point_details(study: Study, leading: Sequence[int]) -> list[Json]:
         details.append(
             {
                 "cases": cases[point],
-                "modules": modules[run].get(timed_case),
+                **layered[run].get(timed_case, {}),
                 "histogram": calls and _histogram(calls),
                 "training": _training(own.get("training")),
                 "slices": slices.get(point),
@@ -84,15 +86,23 @@ def _rounded(table: Any) -> Any:
     return np.round(values * scale) / scale
 
 
-def _modules(layers: pd.DataFrame) -> dict[str, list[Any]]:
-    """By case: [module, latency, MACs, bytes], in the order of execution."""
-    figures = layers[["latency_ms", "macs", "bytes"]].astype(np.float64)
-    sums = figures.groupby([layers["case"], layers["module"].fillna("")], sort=False).sum(
-        min_count=1
-    )
-    names = sums.index.get_level_values(1).tolist()
-    rows = [[name, *row] for name, row in zip(names, _rounded(sums).tolist(), strict=True)]
-    return _rows_by(sums.index.get_level_values(0), rows)
+def _layers(run: Run) -> dict[str, Json]:
+    """By case, rows of [name, latency, MACs, bytes, kernels]; a kernel's name has three parts."""
+    if run.layers.empty:
+        return {}
+    kernels = layers.labelled(run.layers)
+    operators = layers.summed(kernels[kernels["op"] != ""], "op")
+    found: dict[str, Json] = {}
+    for key, names, table in (
+        ("modules", "place", layers.summed(kernels, "place")),
+        ("operators", "op", layers.slowest(operators, layers.SLOWEST_OPERATORS)),
+        ("kernels", ["place", "op", "shapes"], layers.slowest(kernels, layers.SLOWEST_KERNELS)),
+    ):
+        figures = _rounded(table[["latency_ms", "macs", "bytes", "kernels"]]).tolist()
+        named = zip(table[names].to_numpy().tolist(), figures, strict=True)
+        for case, rows in _rows_by(table["case"], [[name, *row] for name, row in named]).items():
+            found.setdefault(case, {})[key] = rows
+    return found
 
 
 def _histogram(calls: Timings) -> Json:

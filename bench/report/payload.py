@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
-from bench.report.decision import contests, decide
+from bench.report.decision import WIDE_TIE, contests, decide
 from bench.report.details import crowds, point_details
 from bench.report.effects import effects
 from bench.report.figures import CHANGE_SCALES, SCALES, describe
@@ -50,6 +50,7 @@ def _study(study: Study, noise: Noise) -> dict[str, Any]:
         "scales": SCALES,
         "changeScales": CHANGE_SCALES,
         "top1": TOP_1,
+        "wideTie": WIDE_TIE,
         "pointsPerBlock": POINTS_PER_BLOCK,
         "points": {name: points[name].tolist() for name in points},
         "arenas": [_arena(study, noise, arena) for arena in study.arenas],

@@ -6,7 +6,8 @@ import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
-from bench.report.figures import show
+from bench.report import layers
+from bench.report.figures import show, three_digits
 from bench.report.table import text_table
 from bench.results.columns import COLUMNS, COSTS, SCORES
 from bench.results.run import Run
@@ -46,23 +47,31 @@ def print_profile(run: Run, console: Console) -> None:
             console.print(Text(f"Missing: {', '.join(labels)}: {reason}", "dim"))
         if pd.notna(case["notes"]):
             console.print(Text(case["notes"], "yellow"))
-        _print_modules(run.layers[run.layers["case"] == case["case"]], console)
+        _print_layers(layers.labelled(run.layers[run.layers["case"] == case["case"]]), console)
 
 
-def _print_modules(layers: pd.DataFrame, console: Console) -> None:
-    if layers.empty:
-        return
-    modules = layers.groupby("module")[["latency_ms", "macs"]].sum(min_count=1)
-    total_ms = modules["latency_ms"].sum()
-    table = text_table(["Slowest modules", "Time", "Share", "MACs"], left=[0])
-    for module, row in modules.nlargest(_MOST_MODULES, "latency_ms").iterrows():
-        share = f"{row['latency_ms'] / total_ms:.0%}" if total_ms else ""
-        cells = (
-            str(module),
-            show("latency_p50_ms", row["latency_ms"]),
-            share,
-            show("macs", row["macs"]),
-        )
-        table.add_row(*map(Text, cells))
-    console.print()
-    console.print(table)
+def _print_layers(kernels: pd.DataFrame, console: Console) -> None:
+    total_ms = kernels["latency_ms"].sum()
+    shaped = kernels["place"] + ": " + kernels["op"] + "\n" + kernels["shapes"]
+    single = kernels.assign(kernel=shaped.str.rstrip(": \n"))
+    for title, name, rows in (
+        ("modules", "place", layers.slowest(layers.summed(kernels, "place"), _MOST_MODULES)),
+        ("operators", "op", layers.slowest(layers.summed(kernels, "op"), layers.SLOWEST_OPERATORS)),
+        ("kernels", "kernel", layers.slowest(single, layers.SLOWEST_KERNELS)),
+    ):
+        headers = [f"Slowest {title}", "Time", "Share", "Kernels", "MACs", "GMAC/s"]
+        table = text_table(headers, left=[0])
+        for row in rows.to_dict("records"):
+            time_ms, macs = row["latency_ms"], row["macs"]
+            cells = (
+                row[name],
+                show("latency_p50_ms", time_ms),
+                f"{time_ms / total_ms:.0%}" if total_ms else "",
+                str(row["kernels"]),
+                show("macs", macs),
+                three_digits(macs / time_ms / 1e6) if macs > 0 and time_ms > 0 else "",
+            )
+            table.add_row(*map(Text, cells))
+        if table.rows:
+            console.print()
+            console.print(table)

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bench.report.decision import Contest, Decision, Loss, decide
+from bench.report.decision import Contest, Decision, Loss, decide, wide_tie
 from bench.report.effects import changes
 from bench.report.figures import describe, show, show_change
 from bench.report.noise import Noise, noise_of
@@ -196,3 +196,10 @@ def _sentences(decision: Decision, points: list[Point], noise: Noise) -> Iterabl
         yield "  From the baseline", ", ".join(told) or "no figure in common"
     if decision.runner_up is not None:
         yield "Runner-up", points[decision.runner_up]["label"]
+    if score and (rival := wide_tie(noise.study, decision)) is not None:
+        figures = (show(score, point[arena.judged(score)]) for point in (points[rival], winner))
+        yield (
+            "Unsettled",
+            f"{points[rival]['label']} may be more accurate ({' against '.join(figures)}), or "
+            "lucky. More seeds or more data to choose on would settle it.",
+        )

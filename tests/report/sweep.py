@@ -75,14 +75,19 @@ def _row(depth, width, precision, slowness, luck):
 
 def _layers(row, depth):
     blocks = [f"blocks.{i}.{part}" for i in range(min(depth, 20)) for part in ("conv", "mix")]
-    names = ["stem", *blocks, "head"]
+    names = ["stem", *blocks, "(model)"]
     share = {
         "latency_ms": 0.9 * row["latency_p50_ms"],
         "macs": row["macs"],
         "bytes": row["macs"] / 3,
     }
     each = {key: value / len(names) for key, value in share.items()}
-    return [{"case": row["case"], "module": name, "kernel": name, **each} for name in names]
+    return [
+        {"case": row["case"], "module": name, "kernel": name, **each}
+        | {"op": "Conv" if name.endswith("conv") else "Gemm", "shapes": "1x8 -> 1x8"}
+        | {"function": "decode" if name == "(model)" else ""}
+        for name in names
+    ]
 
 
 def _slices(row):

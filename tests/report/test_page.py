@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from rich.console import Console
 
 from bench.report import details
 from bench.report.decision import decide
 from bench.report.noise import Noise
 from bench.report.page import write_page
 from bench.report.study import Study
+from bench.report.table import print_summary
 from tests.report import oracle
 from tests.report.browser import chromium, find_chromium, opened, settle
 from tests.report.runs import case, write
@@ -156,6 +158,9 @@ def test_every_view_of_a_sweep(page_of, tmp_path):
         drawer = texts(page, "#detail")[0]
         for shown in ("this machine has no power sensor", "turning yes400", "What INT8 loses"):
             assert shown in drawer
+        for shown in ("(model) decode()", "stem: Gemm1x8 -> 1x8"):
+            assert shown in drawer
+        assert re.search(r"Gemm[\d.]+ µs6\d%5", drawer), "five of its eight kernels"
         assert page.locator("#detail .js-plotly-plot").count() == 12
         assert page.locator("#detail .weight").count() == 8
         page.keyboard.press("Escape")
@@ -177,6 +182,21 @@ def test_a_doubtful_winner_comes_with_its_caveats(page_of, tmp_path):
             "On test, its ADE is worse than constant-velocity's: 0.600 m against 0.500 m.",
             "The interval of its latency p50 reaches outside the budget.",
         ]
+
+
+@pytest.mark.parametrize(("errors", "told"), [((0.6, 0.8, 1.0), True), ((0.8, 1.0, 1.1), False)])
+def test_a_tie_that_hides_a_large_gain_is_pointed_out(page_of, tmp_path, errors, told):
+    rows = [case("light", 1, ade=1.0)]
+    rows += [case("heavy", 2, ade=error, seed=seed) for seed, error in enumerate(errors)]
+    run = write(tmp_path, rows)
+    console = Console(file=io.StringIO(), width=200)
+    print_summary(run, console)
+    warning = "heavy may be more accurate (0.800 m against 1.00 m), or lucky."
+
+    assert (warning in console.file.getvalue()) == told == ("Unsettled" in console.file.getvalue())
+    with page_of(run) as page:
+        assert winner(page) == "light"
+        assert [text[: len(warning)] for text in texts(page, ".answer .caveat")] == [warning] * told
 
 
 def test_names_stay_text(page_of, tmp_path):

@@ -66,12 +66,13 @@ function showTrend() {
   });
   const pinned = scaled(values[point.baseline]);
   put(byId("chosen"), point.label);
-  return draw(byId("trend"), [line, ...marks], {
+  const layout = {
     xaxis: axis("", { type: "date" }),
     yaxis: scale.layout,
     showlegend: marks.length > 0,
     shapes: pinned == null ? [] : [guide({ y0: pinned, y1: pinned, xref: "paper", x0: 0, x1: 1 })],
-  });
+  };
+  return draw(byId("trend"), [line, ...marks], roomy(layout));
 }
 
 function sparkline(values) {

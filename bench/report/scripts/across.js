@@ -101,5 +101,5 @@ function crowdChart(shown, selector) {
     showlegend: shown.length > 1,
     legend: {},
   };
-  return chart(traces, layout, selector);
+  return chart(traces, selector ? roomy(layout) : layout, selector);
 }

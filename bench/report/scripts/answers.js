@@ -120,14 +120,15 @@ function baselineSentence({ arena, score }, winner) {
   );
 }
 
-function winnerFacts({ contest, winner, runnerUp }) {
+function winnerFacts(decision) {
+  const { contest, winner, runnerUp } = decision;
   const { arena, score } = contest;
   const tile = (column, foot) =>
     winner[column] != null &&
     h(
       "div",
       h("small", fullLabel(column)),
-      h("b", [...figureCell(winner, column).childNodes]),
+      h("b", show(column, winner[column])),
       h("small", foot),
     );
   const spread = (column) => {
@@ -148,6 +149,7 @@ function winnerFacts({ contest, winner, runnerUp }) {
       shown.slice(0, 4).map((column) => tile(column, spread(column))),
     ),
     winner.notes.map((note) => h("p.caveat", note)),
+    wideTieWarning(decision),
     referenceWarning(contest, winner),
     budgetWarnings(winner),
     runnerUp &&
@@ -169,6 +171,20 @@ function winnerFacts({ contest, winner, runnerUp }) {
 
 const foldsAndSeeds = ({ folds, seeds }) =>
   [folds > 1 && `${folds} folds`, seeds > 1 && `${seeds} seeds`].filter(Boolean).join(" × ");
+
+/** A tie may only mean too little evidence. `wide_tie` in decision.py is the same rule. */
+function wideTieWarning({ contest: { arena, score }, winner, losers, lossOf }) {
+  if (!score) return null;
+  const column = judged(arena, score);
+  const { loss } = ranking(arena, column);
+  const rivals = losers.filter((point) => point.status === "ok" && !lossOf(point).column);
+  const [best] = rivals.toSorted((a, b) => loss[a.id] - loss[b.id]);
+  const error = Math.abs(columns[column].higher_is_better - winner[column]);
+  if (!best || loss[winner.id] - loss[best.id] <= study.wideTie * error) return null;
+  const figures = `${show(score, best[column])} against ${show(score, winner[column])}`;
+  const cure = "More seeds or more data to choose on would settle it.";
+  return h("p.caveat", `${best.label} may be more accurate (${figures}), or lucky. ${cure}`);
+}
 
 /** Neither a best-of-K front nor validation guarantees that a winner beats the velocity models. */
 function referenceWarning({ arena, score }, winner) {

@@ -14,6 +14,7 @@ const SHAPES = [
 ];
 const INK = "#17212b";
 const MUTED = "#5a6775";
+const FONT = getComputedStyle(document.body).fontFamily;
 const cycle = (list, index) => list[index % list.length];
 
 /** Plotly reads tags and entities in its labels. */
@@ -26,7 +27,7 @@ const axis = (title, more = {}) => ({
   linecolor: "#c5cdd6",
   showline: true,
   zeroline: false,
-  automargin: true,
+  fixedrange: true,
   ...more,
 });
 
@@ -48,6 +49,14 @@ function scaledAxis(column, values, label = fullLabel(column)) {
   return { size, log, low, high, layout: axis(title, ticks) };
 }
 
+/** For a large chart: it zooms, and its margins fit its labels and legend. */
+const roomy = ({ xaxis, yaxis, ...layout }) => ({
+  ...layout,
+  margin: { autoexpand: true },
+  xaxis: { ...xaxis, automargin: true, fixedrange: false },
+  yaxis: { ...yaxis, automargin: true, fixedrange: false },
+});
+
 const guide = (ends, more = {}) => ({
   type: "line",
   line: { color: MUTED, width: 1, dash: "dot" },
@@ -56,14 +65,15 @@ const guide = (ends, more = {}) => ({
 });
 const guideAtX = (x) => guide({ x0: x, x1: x, yref: "paper", y0: 0, y1: 1 });
 
-async function draw(element, traces, layout) {
+async function draw(element, traces, { margin, ...layout }) {
   const first = !element.data;
   await Plotly.react(
     element,
     traces,
     {
-      font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: MUTED },
-      margin: { l: 52, r: 12, t: 12, b: 40 },
+      font: { family: FONT, size: 11, color: MUTED },
+      // Margins that Plotly finds by itself take a second pass, which doubles a chart's time.
+      margin: { l: 56, r: 12, t: 12, b: 42, autoexpand: false, ...margin },
       hovermode: "closest",
       hoverlabel: { bgcolor: "#fff", bordercolor: "#c5cdd6", align: "left", font: { color: INK } },
       showlegend: false,
@@ -89,7 +99,7 @@ async function draw(element, traces, layout) {
 
 const waiting = [];
 
-/** A chart that is drawn after the text around it has appeared, one chart to a frame. */
+/** A chart that is drawn after the text around it has appeared. */
 function chart(traces, layout, selector = "div.chart") {
   const element = h(selector);
   if (waiting.push([element, traces, layout]) === 1) afterPaint(drawNext);
@@ -98,9 +108,10 @@ function chart(traces, layout, selector = "div.chart") {
 
 const afterPaint = (work) => requestAnimationFrame(() => setTimeout(work));
 
+/** One chart to a task, so that a click can come between two. */
 function drawNext() {
   const [element, traces, layout] = waiting.shift();
-  if (waiting.length) afterPaint(drawNext);
+  if (waiting.length) setTimeout(drawNext);
   if (element.isConnected) draw(element, traces, layout);
 }
 

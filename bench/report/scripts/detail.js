@@ -15,6 +15,8 @@ const MAIN_FIGURES = [
 // [title, panel, whether it shows the point's own case only and not all its folds and seeds]
 const PANELS = [
   ["Time by module", modulesPanel],
+  ["Slowest operators", operatorsPanel],
+  ["Slowest kernels", kernelsPanel],
   ["Predictions on test", examplesPanel, true],
   ["Latency distribution", histogramPanel],
   ["Latency against crowd size", crowdPanel],
@@ -119,8 +121,8 @@ function figuresTable(shown) {
   if (!main.length) return null;
   const cell = (point, name) => {
     if (point[name] == null) return h("td.muted", "– ", h("small", whyMissing(point, name)));
-    const { childNodes, title } = figureCell(point, name);
-    return h("td", [...childNodes], " ", h("small", title));
+    const interval = showInterval(name, intervalOf(point, name));
+    return h("td", show(name, point[name]), " ", h("small", interval));
   };
   const change = (name) => {
     const bare = name.replace(/^val_/, "");

@@ -43,16 +43,9 @@ function whyMissing(point, column) {
   return point.missing[column] ?? "not measured in this run";
 }
 
-/** A table cell. A missing figure says why, and an operation count says if it is incomplete. */
+/** A table cell. A missing figure says why. */
 function figureCell(point, column) {
   if (point[column] == null) return num({ title: whyMissing(point, column) }, "–");
-  if (["macs", "flops"].includes(column) && point.uncounted_ops) {
-    return num(
-      { title: `Not counted: ${point.uncounted_ops}` },
-      "≥\u00a0",
-      show(column, point[column]),
-    );
-  }
   return num(
     { title: showInterval(column, intervalOf(point, column)) },
     show(column, point[column]),

@@ -3,41 +3,53 @@
 const sumOf = (rows, index) =>
   rows.some((row) => row[index] != null) ? rows.reduce((sum, row) => sum + row[index], 0) : null;
 
-/** [name, latency, MACs, bytes, the modules inside] for each top-level module. */
+/**
+ * [name, latency, MACs, bytes, kernels, the modules inside] for each top-level module. What the
+ * model does itself is split by function, or it would be one large row that tells nothing.
+ */
 const topModules = (modules) =>
-  [...groupBy(modules, ([name]) => name.split(".")[0])].map(([name, rows]) => [
-    name,
-    ...[1, 2, 3].map((i) => sumOf(rows, i)),
-    rows,
-  ]);
+  [...groupBy(modules, ([name]) => (name[0] === "(" ? name : name.split(/[. ]/)[0]))].map(
+    ([name, rows]) => [name, ...[1, 2, 3, 4].map((i) => sumOf(rows, i)), rows],
+  );
+
+const LAYER_HEADERS = ["", ["Time"], ["Share"], ["Kernels"], ["MACs"], ["DDR (modelled)"]];
+
+const layerRow = (selector, name, [, ms, macs, bytes, kernels], total) =>
+  h(
+    selector,
+    h("td.layer", name),
+    h("td", ms > 0 && h("span.bar", { style: `width: ${(100 * ms) / total}%` })),
+    num(show("latency_p50_ms", ms)),
+    num(ms == null || !total ? "–" : `${Math.round((100 * ms) / total)}%`),
+    num(kernels),
+    num(show("macs", macs)),
+    num(show("model_bytes", bytes)),
+  );
+
+const slowestPanel = (header, key, name) => (point, detail) =>
+  detail[key] &&
+  grid(
+    [header, ...LAYER_HEADERS],
+    detail[key].map((row) => layerRow("tr", name(row[0]), row, sumOf(detail.modules, 1))),
+  );
+const operatorsPanel = slowestPanel("Operator", "operators", (op) => op);
+const kernelsPanel = slowestPanel("Kernel", "kernels", ([place, op, shapes]) => [
+  [place, op].filter(Boolean).join(": "),
+  h("div", h("small", shapes)),
+]);
 
 function modulesPanel(point, { modules }) {
   if (!modules) return point.missing.layers_raw_ms && h("p.muted", point.missing.layers_raw_ms);
-  const top = topModules(modules);
-  const total = sumOf(top, 1);
-  const row = (selector, name, [, ms, macs, bytes]) =>
-    h(
-      selector,
-      h("td", name),
-      h("td", ms > 0 && h("span.bar", { style: `width: ${(100 * ms) / total}%` })),
-      num(show("latency_p50_ms", ms)),
-      num(ms == null || !total ? "–" : `${Math.round((100 * ms) / total)}%`),
-      num(show("macs", macs)),
-      num(show("model_bytes", bytes)),
-    );
-  const rows = top.map((module) => {
-    const [name, , , , inside] = module;
-    return row(
-      "tr",
-      inside.length > 1
-        ? unfolder(name, () => inside.map((one) => row("tr.inner", one[0], one)))
-        : inside[0][0],
-      module,
-    );
+  const total = sumOf(modules, 1);
+  const rows = topModules(modules).map((module) => {
+    const inside = module.at(-1);
+    const inner = () => inside.map((one) => layerRow("tr.inner", one[0], one, total));
+    const name = inside.length > 1 ? unfolder(module[0], inner) : inside[0][0];
+    return layerRow("tr", name, module, total);
   });
   const rest = point.layers_remainder_ms;
   return [
-    grid(["Module", "", ["Time"], ["Share"], ["MACs"], ["Bytes (modelled)"]], rows),
+    grid(["Module", ...LAYER_HEADERS], rows),
     rest != null &&
       h(
         "p",

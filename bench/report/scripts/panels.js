@@ -29,7 +29,7 @@ function histogramPanel(point, { histogram }) {
   const layout = {
     xaxis,
     yaxis: axis("Calls"),
-    margin: { l: 52, r: 12, t: 20, b: 40 },
+    margin: { t: 20 },
     shapes: marks.map((name) => guideAtX(at(name))),
     annotations: marks.map((name) => ({
       x: log ? Math.log10(at(name)) : at(name),
@@ -50,13 +50,8 @@ function trainingPanel(point, { training }) {
   if (!training?.curve.length) return null;
   const [steps, loss, error] = [0, 1, 2].map((i) => training.curve.map((row) => row[i]));
   const traces = [
-    line(steps, error, PALETTE[0], {
-      name: "validation error",
-      mode: "lines+markers",
-      marker: { size: 4 },
-    }),
+    line(steps, error, PALETTE[0], { mode: "lines+markers", marker: { size: 4 } }),
     line(steps, loss, MUTED, {
-      name: "training loss (right)",
       yaxis: "y2",
       line: { color: MUTED, width: 1.5, dash: "dash" },
     }),
@@ -64,9 +59,14 @@ function trainingPanel(point, { training }) {
   const layout = {
     xaxis: axis("Step", { rangemode: "tozero" }),
     yaxis: axis("Validation error"),
-    yaxis2: axis("", { overlaying: "y", side: "right", showgrid: false, tickmode: "auto" }),
+    yaxis2: axis("Training loss (dashed)", {
+      overlaying: "y",
+      side: "right",
+      showgrid: false,
+      tickmode: "auto",
+    }),
+    margin: { r: 56 },
     shapes: [guideAtX(training.best_step)],
-    showlegend: true,
   };
   const caption = `The weights of step ${training.best_step} were kept.${training.still_improving ? " It was still improving." : ""}`;
   return h("figure", chart(traces, layout), h("figcaption", caption));

@@ -18,10 +18,13 @@ function whiskers(among, column, size) {
   };
 }
 
+/** Kept on the point, since a drag of the budget draws thousands of them again and again. */
 function hoverText(point, { score, arena }) {
   const names = distinct([view.cost, ...(score ? [judged(arena, score), score] : [])]);
-  const lines = names.map((name) => plain(`${fullLabel(name)}: ${show(name, point[name])}`));
-  return [`<b>${plain(point.label)}</b>`, ...lines].join("<br>");
+  const line = (name) => plain(`${fullLabel(name)}: ${show(name, point[name])}`);
+  return ((point.hover ??= {})[names] ??= [`<b>${plain(point.label)}</b>`, ...names.map(line)].join(
+    "<br>",
+  ));
 }
 
 /** The cost range, padded, and wide enough to show the budget's edge if that is near. */
@@ -151,13 +154,9 @@ function drawPareto({ contest, plotted, front, winner, tied }) {
     among.includes(winner) && score
       ? [winnerLabel(winner, place(winner[view.cost]), winner[column], range)]
       : [];
-  return draw(byId("pareto"), traces, {
-    xaxis: { ...x.layout, range },
-    yaxis,
-    shapes,
-    annotations,
-    showlegend: Boolean(score),
-  });
+  const xaxis = { ...x.layout, range };
+  const layout = { xaxis, yaxis, shapes, annotations, showlegend: Boolean(score) };
+  return draw(byId("pareto"), traces, roomy(layout));
 }
 
 /** The front without the points that are on it only by a tie. */
@@ -182,49 +181,30 @@ function markerTraces(contest, among, front, at) {
       .toSorted((a, b) => (a.role === "reference") - (b.role === "reference"))
       .map(nameOf),
   );
-  return [...groupBy(among, nameOf)]
-    .map(([name, some]) => {
-      const index = names.indexOf(name);
-      const colour =
-        some[0].role === "reference"
-          ? MUTED
-          : cycle(PALETTE, models.length > 1 ? models.indexOf(some[0].model) : index);
-      const shape = cycle(SHAPES, index);
-      const marker = {
-        color: colour,
-        symbol: shape,
-        opacity: 1,
-        size: 10,
-        line: { color: colour, width: 1.5 },
-      };
-      const filled = (point) => front.has(point) || !contest.score;
-      return [
-        {
-          x: [null],
-          y: [null],
-          name: plain(name),
-          legendgroup: name,
-          legendrank: index,
-          mode: "markers",
-          marker,
-        },
-        {
-          ...at(some),
-          mode: "markers",
-          legendgroup: name,
-          showlegend: false,
-          hoverinfo: "text",
-          customdata: some.map((point) => point.id),
-          hovertext: some.map((point) => hoverText(point, contest)),
-          marker: {
-            ...marker,
-            color: some.map((p) => (filled(p) ? colour : "#fff")),
-            size: some.map((p) => (filled(p) ? 10 : 8)),
-          },
-        },
-      ];
-    })
-    .flat();
+  return [...groupBy(among, nameOf)].flatMap(([name, some]) => {
+    const index = names.indexOf(name);
+    const color =
+      some[0].role === "reference"
+        ? MUTED
+        : cycle(PALETTE, models.length > 1 ? models.indexOf(some[0].model) : index);
+    const marker = { color, symbol: cycle(SHAPES, index), size: 10, line: { color, width: 1.5 } };
+    const trace = (own, style) => ({
+      ...at(own),
+      mode: "markers",
+      showlegend: false,
+      hoverinfo: "text",
+      customdata: own.map((point) => point.id),
+      hovertext: own.map((point) => hoverText(point, contest)),
+      marker: { ...marker, ...style },
+    });
+    const filled = (point) => front.has(point) || !contest.score;
+    // One style for a whole trace is drawn much faster than one for each point.
+    return [
+      { x: [null], y: [null], name: plain(name), legendrank: index, mode: "markers", marker },
+      trace(some.filter((point) => !filled(point)), { color: "#fff", size: 8 }),
+      trace(some.filter(filled)),
+    ];
+  });
 }
 
 const references = (arena, column) =>

@@ -1,0 +1,43 @@
+"""A table of kernels, summed in the ways that show where the time goes."""
+
+import numpy as np
+import pandas as pd
+
+SLOWEST_KERNELS, SLOWEST_OPERATORS = 5, 6
+_FIGURES = ["latency_ms", "macs", "bytes"]
+
+
+def labelled(layers: pd.DataFrame) -> pd.DataFrame:
+    """With `place`: the module, and any plain function between it and the kernel.
+
+    Older runs lack some of the text columns.
+    """
+    texts = (
+        layers.reindex(columns=["module", "function", "op", "shapes"]).astype("string").fillna("")
+    )
+    within = texts["module"] + " " + texts["function"] + "()"
+    return (
+        layers[_FIGURES]
+        .astype(np.float64)
+        .assign(
+            case=layers["case"],
+            place=within.where(texts["function"] != "", texts["module"]),
+            op=texts["op"],
+            shapes=texts["shapes"],
+            kernels=1,
+        )
+    )
+
+
+def summed(kernels: pd.DataFrame, by: str) -> pd.DataFrame:
+    """By case and `place` or `op`, in the order of execution."""
+    groups = kernels.groupby(["case", by], sort=False)[[*_FIGURES, "kernels"]]
+    return groups.sum(min_count=1).reset_index()
+
+
+def slowest(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """So many rows of each case, the slowest first."""
+    timed = table.dropna(subset="latency_ms")
+    return (
+        timed.sort_values("latency_ms", ascending=False, kind="stable").groupby("case").head(count)
+    )
