@@ -17,6 +17,7 @@ from bench.graph.modules import name_nodes, name_tensors, record_modules
 from bench.graph.onnx_file import Call, graphs, save
 from bench.graph.support import check_tensorrt
 from bench.graph.target import Target
+from bench.graph.views import merge_views
 
 
 def export_onnx(
@@ -38,6 +39,7 @@ def export_onnx(
         graph = exporter(Tracing(model, inputs, output_names, dynamic, target.opset))
         _declare_shapes(graph, dynamic, expected)
         fold_constants(graph)
+        merge_views(graph)
         lower(graph, target)
         fold_constants(graph)
         name_nodes(graph)

@@ -5,7 +5,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 from bench.graph.edit import prune
-from bench.graph.macs import holds_macs
 from bench.graph.onnx_file import SMALL_ELEMENTS, Runner, attributes, is_standard, subgraphs
 from bench.graph.shapes import fixed_tensors, inferred_types
 
@@ -21,7 +20,9 @@ def fold_constants(model: onnx.ModelProto) -> None:
 
 def _fold_once(model: onnx.ModelProto) -> bool:
     graph = model.graph
-    tensors = fixed_tensors(inferred_types(model))
+    types = inferred_types(model)
+    tensors = fixed_tensors(types)
+    measured = {node.output[0]: node for node in graph.node if node.op_type == "Shape"}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     outputs = {value.name for value in graph.output}
     known = {"", *weights}
@@ -34,6 +35,9 @@ def _fold_once(model: onnx.ModelProto) -> bool:
             options = attributes(node)
             shape = tensors[node.input[0]].shape[options.get("start") : options.get("end")]
             value = numpy_helper.from_array(np.array(shape, np.int64))
+            node = helper.make_node("Constant", [], node.output, value=value)
+        elif size := _fixed_size(node, measured, weights, types):
+            value = numpy_helper.from_array(np.array(size, np.int64))
             node = helper.make_node("Constant", [], node.output, value=value)
         elif not known.issuperset(node.input) or not all(name in tensors for name in node.output):
             kept.append(node)
@@ -65,8 +69,19 @@ def _fold_once(model: onnx.ModelProto) -> bool:
     return True
 
 
+def _fixed_size(
+    node: onnx.NodeProto,
+    measured: dict[str, onnx.NodeProto],
+    weights: dict[str, onnx.TensorProto],
+    types: dict[str, onnx.TypeProto],
+) -> int | None:
+    """What a node gives, if it is `x.shape[axis]` of an axis that does not vary while others do."""
+    if node.op_type != "Gather" or node.input[0] not in measured or node.input[1] not in weights:
+        return None
+    shape, axis = measured[node.input[0]], numpy_helper.to_array(weights[node.input[1]])
+    axes = types.get(shape.input[0], onnx.TypeProto()).tensor_type.shape.dim
+    return axes[int(axis)].dim_value if axes and not shape.attribute and not axis.ndim else None
+
+
 def _may_fold(node: onnx.NodeProto) -> bool:
-    """Products stay, so that counts are the model's own."""
-    return is_standard(node) and not (
-        holds_macs(node) or subgraphs(node) or node.op_type.startswith(_NEVER)
-    )
+    return is_standard(node) and not (subgraphs(node) or node.op_type.startswith(_NEVER))
