@@ -2,7 +2,8 @@
 
 python -m benchmarks.model_speedups [scalenet] [wayformer] [mobilevit]
 
-Both forms take the same weights and today's exporter, and must give the same outputs.
+Both forms take the same weights, and must give the same outputs. The first is exported as it was
+then, with its views unmerged.
 """
 
 import os
@@ -15,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
+from unittest.mock import patch
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -33,7 +35,7 @@ from bench.tasks.catalog import task_for
 
 FIRST_FORM = "b1b6b02"
 AIM = 2.0
-ROUNDS, ROUND_S, FRAMES = 21, 0.02, 8
+CASE_S, FEWEST_ROUNDS, FRAMES = 0.8, 15, 8
 TRAFFIC = Simulated(name="simulated", test_scenes=50)
 ROADS = SimulatedLanes(name="simulated-lanes", test_images=2)
 
@@ -98,15 +100,12 @@ def session(model, needs, probes, path):
 
 
 def mean_call_us(runs):
-    """Over the frames, each at its quickest: other work on the machine only ever adds time."""
-    times_s, until = [], time.perf_counter() + ROUND_S
-    while len(times_s) < 2 or time.perf_counter() < until:
-        stamps = [time.perf_counter()]
-        for run in runs:
-            run()
-            stamps.append(time.perf_counter())
-        times_s.append(np.diff(stamps))
-    return 1e6 * np.min(times_s, 0).mean()
+    """Over the frames, after one call to warm the caches that the other form has just used."""
+    runs[-1]()
+    start = time.perf_counter()
+    for run in runs:
+        run()
+    return 1e6 * (time.perf_counter() - start) / len(runs)
 
 
 def speedup(label, sessions, calls):
@@ -117,10 +116,9 @@ def speedup(label, sessions, calls):
             if wanted.dtype.kind == "i":
                 wanted, found = np.sort(wanted), np.sort(found)
             np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-3)
-    rounds = [
-        {side: mean_call_us(forms[side]) for side in random.sample((0, 1), 2)}
-        for _ in range(ROUNDS)
-    ]
+    rounds, until = [], time.perf_counter() + CASE_S
+    while len(rounds) < FEWEST_ROUNDS or time.perf_counter() < until:
+        rounds.append({side: mean_call_us(forms[side]) for side in random.sample((0, 1), 2)})
     first_us, shipped_us = (statistics.median(r[side] for r in rounds) for side in (0, 1))
     low, ratio, high = statistics.quantiles(r[0] / r[1] for r in rounds)
     print(
@@ -138,13 +136,15 @@ def study(name, folder):
     split = task.open(folder)
     ratios = []
     for axes in variants:
-        *forms, needs = both_forms(name, class_name, axes, task, split)
+        first, shipped, needs = both_forms(name, class_name, axes, task, split)
         calls = {
-            batch: split.timing_calls(needs, batch, FRAMES if batch == "scene" else 2)
+            batch: split.timing_calls(needs, batch, FRAMES if batch == "scene" else 4)
             for batch in batches
         }
         probes = [some[0] for some in calls.values()]
-        sessions = [session(form, needs, probes, folder / "model.onnx") for form in forms]
+        with patch("bench.build.export.merge_views"):
+            sessions = [session(first, needs, probes, folder / "model.onnx")]
+        sessions.append(session(shipped, needs, probes, folder / "model.onnx"))
         label = " ".join([name, *(f"{axis}={value}" for axis, value in axes.items())])
         ratios += [speedup(f"{label}, batch {batch}", sessions, calls[batch]) for batch in batches]
     print(

@@ -3,10 +3,13 @@
 Shapes: C scenes, A agents (the ego first), N candidate neighbours of each, W channels.
 Neighbour weights fade to zero before a neighbour leaves the radius or the chosen few, so the
 outputs depend neither on how ties are broken nor on rounding at a threshold.
+
+A call's time goes on launching kernels, and on those that step along a short last axis. So layers
+are 2-D, pairs have their features first, and `Fixed` products pick, repeat and add columns.
 """
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -44,10 +47,25 @@ class SceneState(NamedTuple):
     memory: tuple[Tensor, Tensor]
 
 
+class Fixed(nn.Module):
+    """An affine function of each row, as one product, into which runtimes fuse an activation."""
+
+    matrix: Tensor
+    offset: Tensor
+
+    def __init__(self, numbers: int, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        offset = function(torch.zeros(1, numbers))[0]
+        self.register_buffer("matrix", function(torch.eye(numbers)) - offset, persistent=False)
+        self.register_buffer("offset", offset, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.offset, x, self.matrix)
+
+
 class Embedding(nn.Module):
     """The MLP that all agents share. A missed detection gives no displacement."""
 
-    recency: Tensor
     step_spread_m: Tensor
     change_spread_m: Tensor
 
@@ -55,35 +73,43 @@ class Embedding(nn.Module):
         super().__init__()
         self.first = nn.Linear(3 * observed - 1, width)
         self.rest = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU())
-        self.register_buffer("recency", torch.arange(1.0, observed), persistent=False)
         self.register_buffer("step_spread_m", torch.ones(()))
         self.register_buffer("change_spread_m", torch.ones(2))
+        count = self.count = observed - 1
+        self.differences = Fixed(2 * observed, lambda points: points[:, 2:] - points[:, :-2])
+        self.both_seen = Fixed(observed, lambda seen: seen[:, 1:] + seen[:, :-1] - 1)
+        self.for_xy = Fixed(count, lambda moved: moved.repeat_interleave(2, 1))
+        # 1 for the latest displacement seen, and 0 or less for every other.
+        self.less_later = Fixed(count, lambda x: self.for_xy(x + x.cumsum(1) - x.sum(1, True)))
+        self.total = Fixed(2 * count, lambda steps: steps.view(-1, count, 2).sum(1))
+        self.for_each_step = Fixed(2, lambda step: step.repeat(1, count))
+        # Velocity is step x times the heading, plus step y times the direction to its left.
+        self.axes = Fixed(4, lambda pose: pose[:, [2, 3, 3, 2]] * torch.tensor([1, 1, -1, 1]))
+        self.for_axes = Fixed(2, lambda step: step.repeat_interleave(2, 1))
+        self.motion = Fixed(
+            8, lambda x: torch.cat([x[:, :2] / RADIUS_M, x[:, 4:6] + x[:, 6:], x[:, 2:4]], 1)
+        )
 
     def steps(self, history: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The latest displacement, how each differs from it, and which were seen."""
-        moved = seen[..., 1:] * seen[..., :-1]
-        steps = history[..., 1:, :] - history[..., :-1, :]
-        rank = moved * self.recency
-        latest = moved * (rank + 0.5 > rank.amax(-1, keepdim=True))
-        step = (steps * latest[..., None]).sum(-2)
-        return step, (steps - step[..., None, :]) * moved[..., None], moved
+        """A row per agent: the latest displacement, how each differs from it, which were seen."""
+        steps = self.differences(history.reshape(-1, 2 * seen.shape[2]))
+        moved = self.both_seen(seen.flatten(0, 1)).relu()
+        step = self.total(steps * self.less_later(moved).relu())
+        return step, (steps - self.for_each_step(step)) * self.for_xy(moved), moved
 
     def forward(self, history: Tensor, seen: Tensor, pose: Tensor, confidence: Tensor) -> Agents:
         step_m, change_m, moved = self.steps(history, seen)
-        step = step_m / self.step_spread_m
-        change = (change_m / self.change_spread_m).flatten(2)
-        node = self.rest(self.first(torch.cat([step, change, moved], -1)))
-        heading = pose[..., 2:]
-        left = torch.cat([-pose[..., 3:], pose[..., 2:3]], -1)
-        velocity = step[..., :1] * heading + step[..., 1:] * left
-        motion = torch.cat([pose[..., :2] / RADIUS_M, velocity, heading], -1)
+        step, pose = step_m / self.step_spread_m, pose.flatten(0, 1)
+        features = torch.cat([step, change_m / self.change_spread_m.repeat(self.count), moved], 1)
+        node = self.rest(self.first(features))
+        motion = self.motion(torch.cat([pose, self.axes(pose) * self.for_axes(step)], 1))
+        node, motion, step_m = (by_scene(x, confidence) for x in (node, motion, step_m))
         return Agents(node, motion, confidence, step_m)
 
 
 class Neighbourhood(nn.Module):
     """Describes and weighs each agent's candidates: all agents, or those in its edge list."""
 
-    turn: Tensor
     zoom: Tensor
 
     def __init__(self, learned: bool) -> None:
@@ -96,24 +122,29 @@ class Neighbourhood(nn.Module):
         # (cos, sin) @ turn is the matrix that takes three vectors into an agent's own frame.
         # Speeds differ far less than they vary, so their difference is magnified.
         gain = torch.diag(torch.tensor([1.0, 4.0, 1.0]))
-        parts = torch.eye(2), torch.tensor([[0.0, -1.0], [1.0, 0.0]])
+        parts = torch.eye(2), torch.tensor([[0.0, 1.0], [-1.0, 0.0]])
         turn = torch.stack([torch.kron(gain, part).flatten() for part in parts])
-        self.register_buffer("turn", turn, persistent=False)
+        self.rotation = Fixed(6, lambda motion: motion[:, 4:] @ turn)
         # A close-up of the position: a gap of 12 m ahead, and the next lane 3 m aside.
-        self.register_buffer("zoom", RADIUS_M / torch.tensor([12.0, 3.0]), persistent=False)
+        zoom = RADIUS_M / torch.tensor([12.0, 3.0])
+        self.register_buffer("zoom", zoom.view(2, 1, 1, 1), persistent=False)
 
     def forward(self, own: Tensor, others: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
-        """Edge features [C, A, N, 9] and weights [C, A, N] from 0 to 1."""
-        rotation = (own[..., 4:] @ self.turn).view(own.shape[0], -1, 6, 6)
+        """Edge features [9, C, A, N], and weights [C, A, N] from 0 to 1."""
+        rotation = self.rotation(own.flatten(0, 1)).view(own.shape[0], -1, 6, 6)
+        relative = rotation @ (others.transpose(2, 3) - own[..., None])
         # Clamped, so that the square stays within half precision.
-        relative = ((others - own[:, :, None]) @ rotation).clamp(-8, 8)
-        place = relative[..., :2]
-        distance = (place * place).sum(-1, keepdim=True).sqrt()
-        edge = torch.cat([relative, (place * self.zoom).tanh(), distance], -1)
-        weight = (1 - distance).relu()
+        relative = relative.permute(2, 0, 1, 3).clamp(-8, 8)
+        place = relative[:2]
+        distance = (place * place).sum(0).sqrt()
+        edge = torch.cat([relative, (place * self.zoom).tanh(), distance[None]])
+        weight = (1 - distance).relu() * allowed
         if self.score is not None:
-            weight = weight * self.score(edge).sigmoid()
-        return edge, weight[..., 0] * allowed
+            first, _, last = cast(Iterable[nn.Linear], self.score)
+            x = torch.addmm(first.bias[:, None], first.weight, edge.reshape(EDGE_FEATURES, -1))
+            score = torch.addmm(last.bias, last.weight, x.relu()).sigmoid()
+            weight = weight * score.view_as(weight)
+        return edge, weight
 
 
 class ChannelGate(nn.Module):
@@ -160,16 +191,48 @@ class Messages(nn.Module):
     def forward(
         self, node: Tensor, scene: Agents, index: Tensor | None, edge: Tensor, weight: Tensor
     ) -> Tensor:
-        message = (rows(self.sender(scene.node), index) + self.edge(edge)).relu()
-        update = self.update(torch.cat([node, weighted_mean(message, weight)], -1))
-        out: Tensor = node + update * self.gate(weight.sum(-1, keepdim=True), scene.confidence)
+        # The bias is added to each sender, not to each of the many more edges.
+        senders = functional.linear(scene.node.flatten(0, 1), self.sender.weight, self.edge.bias)
+        along = as_rows(edge) @ self.edge.weight.t()
+        along = along.view(weight.shape[0], -1, weight.shape[2], node.shape[1])
+        message = (rows(by_scene(senders, weight), index) + along).relu()
+        mean = (shares(weight)[:, :, None] @ message).view(-1, node.shape[1])
+        update = self.update(torch.cat([node, mean], 1))
+        gate = self.gate(weight.sum(-1, keepdim=True), scene.confidence)
+        out: Tensor = node + update * gate.flatten(0, 1)
         return out
+
+
+class Groups(nn.Module):
+    """Orders agents by their interaction with the ego: three in a group, the rest in the last."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+        self.farness = Fixed(6, lambda squares: 1 + 100 * squares[:, :2].sum(1, True))
+
+    def forward(self, agents: Agents, weight: Tensor, index: Tensor) -> tuple[Tensor, ...]:
+        """The order [C, 1, A], who is in a group and their share of it, both [C, groups, A]."""
+        confidence = agents.confidence[:, None]
+        number = torch.arange(agents.confidence.shape[1], device=confidence.device)
+        motion = agents.motion.flatten(0, 1).clamp(-100, 100)
+        nearness = self.farness(motion * motion).reciprocal().view(confidence.shape[0], 1, -1)
+        interaction = weight[:, :1] @ (index[:, 0, :, None] == number).to(weight.dtype)
+        # Distance orders those whom the ego ignores; padding comes last.
+        order = (interaction + 0.01 * nearness + (number == 0)) * confidence.sign()
+        if self.count == 1:
+            return order, torch.ones_like(nearness), nearness * confidence
+        rank = (order.transpose(1, 2) >= order).to(order.dtype).sum(1, keepdim=True)
+        before = GROUP * torch.arange(self.count, device=rank.device)[:, None].to(rank.dtype)
+        early = before < before[-1]
+        member = (rank > before) & (rank <= (before + GROUP).where(early, torch.inf))
+        share = member * nearness.maximum(early.to(rank.dtype)) * confidence
+        return order, member.to(rank.dtype), share
 
 
 class Decoder(nn.Module):
     """An LSTM carries the scene's state from group to group; each agent reads its own group's."""
 
-    horizon: Tensor
     spread_m: Tensor
 
     def __init__(self, width: int, future: int) -> None:
@@ -177,16 +240,17 @@ class Decoder(nn.Module):
         self.lstm = nn.LSTM(width, width // 2, batch_first=True)
         self.mlp = nn.Sequential(nn.Linear(width + width // 2, 2 * width), nn.ReLU())
         self.last = nn.Linear(2 * width, 2 * future)
-        self.register_buffer("horizon", torch.arange(1.0, future + 1)[:, None], persistent=False)
         self.register_buffer("spread_m", torch.ones(future, 2))
 
     def forward(
         self, node: Tensor, member: Tensor, share: Tensor, memory: tuple[Tensor, Tensor] | None
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """Offsets from constant velocity. `member` and `share` are [C, groups, A]."""
+        """Offsets from constant velocity, a row per agent. `Groups` gives `member` and `share`."""
+        blank = node.new_zeros(1, node.shape[0], self.lstm.hidden_size)
+        memory = memory or (blank, blank)
         states, kept = self.lstm(share / (share.sum(-1, keepdim=True) + 1e-3) @ node, memory)
-        x = self.mlp(torch.cat([node, member.transpose(1, 2) @ states], -1))
-        return self.last(x).view(node.shape[0], -1, *self.spread_m.shape) * self.spread_m, kept
+        x = torch.cat([node.flatten(0, 1), (member.transpose(1, 2) @ states).flatten(0, 1)], 1)
+        return self.last(self.mlp(x)) * self.spread_m.view(-1), kept
 
 
 class ScaleNet(nn.Module):
@@ -216,14 +280,16 @@ class ScaleNet(nn.Module):
             raise ValueError("the pooled encoder selects no channels, so it has no temperature")
         if first_group_only and decoder_steps == 1:
             raise ValueError("first_group_only needs decoder_steps of 2 or more")
-        self.decoder_steps, self.first_group_only = decoder_steps, first_group_only
+        self.first_group_only = first_group_only
         names = "scene_history", "scene_history_mask", "scene_pose", "scene_confidence"
         self.input_names = (*names, "scene_edges") if adjacency == "coo" else names
         self.embed = Embedding(observed, width)
         self.neighborhood = Neighbourhood(neighborhood == "learned")
         self.encoder = Messages(width, temperature == "lookup") if encoder == "messages" else None
         self.pooled = nn.Linear(EDGE_FEATURES, width) if encoder == "pooled" else None
+        self.groups = Groups(decoder_steps)
         self.decoder = Decoder(width, future)
+        self.steady = Fixed(2, lambda step: torch.kron(torch.arange(1.0, future + 1), step))
 
     def forward(
         self,
@@ -240,38 +306,29 @@ class ScaleNet(nn.Module):
         self, agents: Agents, edges: Tensor | None = None, first_group_only: bool = False
     ) -> tuple[tuple[Tensor, ...], SceneState]:
         """The outputs for the agents that `embed` gave, and the state for `extend`."""
-        number = torch.arange(agents.node.shape[1], device=agents.node.device)
         if edges is None:
+            number = torch.arange(agents.confidence.shape[1], device=agents.node.device)
             allowed = number[:, None] != number
         else:
             allowed = edges > -1
-            edges = edges.long() * allowed
+            edges = edges * allowed
         node, weight, index = self.encode(agents, agents, edges, allowed.to(agents.node.dtype))
-
-        # Distance orders those whom the ego ignores; padding comes last.
-        place = agents.motion[..., :2].clamp(-100, 100)
-        nearness = 0.01 / (0.01 + (place * place).sum(-1))
-        interaction = (weight[:, 0, :, None] * (index[:, 0, :, None] == number)).sum(1)
-        order = (interaction + 0.01 * nearness + 2 * (number == 0)) * (agents.confidence > 0)
+        order, member, share = self.groups(agents, weight, index)
         if first_group_only:
-            member = self.groups(order, 2)[:, :1]
-            first = functional.pad(order, (0, GROUP), value=-1.0).topk(GROUP)[1]
-            chosen = (first[..., None] == number) * member
-            share = (chosen * agents.confidence[:, None]).sum(-1)[:, None]
+            first = functional.pad(order[:, 0], (0, GROUP), value=-1.0).topk(GROUP)[1]
+            number = torch.arange(agents.confidence.shape[1], device=node.device)
+            chosen = (first[..., None] == number) * member[:, :1]
+            share = agents.confidence[:, None] @ chosen.transpose(1, 2)
             offsets, memory = self.decoder(chosen @ node, torch.ones_like(share), share, None)
-            offsets = (chosen.transpose(1, 2) @ offsets.flatten(2)).view(
-                node.shape[0], -1, *offsets.shape[2:]
-            )
+            offsets = (chosen.transpose(1, 2) @ by_scene(offsets, node)).flatten(0, 1)
         else:
-            member = self.groups(order, self.decoder_steps)
-            share = torch.cat([member[:, :-1], member[:, -1:] * nearness[:, None]], 1)
-            offsets, memory = self.decoder(node, member, share * agents.confidence[:, None], None)
+            offsets, memory = self.decoder(node, member, share, None)
         return self.outputs(agents, offsets, weight, index), SceneState(agents, memory)
 
     def extend(self, state: SceneState, new: Agents) -> tuple[tuple[Tensor, ...], SceneState]:
         """Decodes newly seen vehicles as one more group, without decoding the others again."""
         known = state.agents
-        node, weight, index = self.encode(new, known, None, known.confidence.new_ones(()))
+        node, weight, index = self.encode(new, known, None, torch.ones_like(new.step_m[..., :1]))
         share = new.confidence[:, None]
         offsets, memory = self.decoder(node, torch.ones_like(share), share, state.memory)
         scene = Agents(*(torch.cat(pair, 1) for pair in zip(known, new, strict=True)))
@@ -281,51 +338,38 @@ class ScaleNet(nn.Module):
         self, agents: Agents, scene: Agents, index: Tensor | None, allowed: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Each agent's encoding, and its strongest weights with their rows in the scene."""
-        allowed = allowed * rows(scene.confidence[..., None], index)[..., 0]
+        allowed = allowed * rows(scene.confidence, index)
         edge, weight = self.neighborhood(agents.motion, rows(scene.motion, index), allowed)
-        top, slot = functional.pad(weight, (0, MOST + 1)).topk(MOST + 1)
         learned = self.neighborhood.score is not None
+        top, slot = strongest(weight, learned)
+        whose = slot if index is None else index.gather(2, slot)
         if learned:
-            floor = torch.maximum(top[..., MOST:], top[..., FEWEST : FEWEST + 1].clamp(max=CUT))
-            top = (top - floor).relu()
-        top = top[..., :MOST]
-        slot = slot[..., :MOST] * (top > 0)
-        strongest = slot if index is None else index.gather(2, slot)
-        if learned:
-            edge = rows(edge.flatten(0, 1), slot.flatten(0, 1))
-            edge, weight, index = edge.view(*slot.shape, EDGE_FEATURES), top, strongest
+            edge = edge.gather(3, slot.expand(EDGE_FEATURES, -1, -1, -1))
+            weight, index = top, whose
+        node = agents.node.flatten(0, 1)
         if self.encoder is not None:
-            node = self.encoder(agents.node, scene, index, edge, weight)
+            node = self.encoder(node, scene, index, edge, weight)
         elif self.pooled is not None:
-            node = agents.node + self.pooled(weighted_mean(edge, weight))
-        return node, top, strongest
-
-    @staticmethod
-    def groups(order: Tensor, count: int) -> Tensor:
-        """[C, count, A], 1 where an agent is in a group: three in each, the rest in the last."""
-        everyone = torch.ones_like(order)[:, None]
-        if count == 1:
-            return everyone
-        ranked = functional.pad(order, (0, GROUP * count)).topk(GROUP * (count - 1) + 1)[0]
-        reached = (order[:, None] > ranked[:, GROUP::GROUP, None]).to(order.dtype)
-        return torch.cat([reached, everyone], 1) - torch.cat([0 * everyone, reached], 1)
+            node = node + self.pooled(as_rows((edge * shares(weight)).sum(3)))
+        return by_scene(node, top), top, whose
 
     def outputs(
         self, agents: Agents, offsets: Tensor, weight: Tensor, index: Tensor
     ) -> tuple[Tensor, ...]:
-        future = agents.step_m[:, :, None] * self.decoder.horizon + offsets
+        future = self.steady(agents.step_m.flatten(0, 1)) + offsets
+        future = future.view(weight.shape[0], -1, 1, *self.decoder.spread_m.shape)
         kept = weight > 0
         # Scaling up weights that are all but zero would only magnify a runtime's rounding.
         weight = weight / weight.sum(-1, keepdim=True).clamp(min=0.01)
         count = kept.to(weight.dtype).sum(-1, keepdim=True).clamp(min=1)
         deviation = (weight - weight.sum(-1, keepdim=True) / count) * kept
-        uncertainty = (deviation * deviation / count).sum(-1).sqrt()
-        logits = torch.zeros_like(count)
-        return future[:, :, None], logits, weight, ((index + 1) * kept - 1).int(), uncertainty
+        uncertainty = (deviation / count.sqrt()).norm(dim=-1)
+        return future, 0 * count, weight, index.where(kept, -1).int(), uncertainty
 
     def float_modules(self) -> list[str]:
         gate = [] if self.encoder is None else ["encoder.gate"]
-        return ["embed.first", "neighborhood", *gate, "decoder.lstm", "decoder.last"]
+        ends = ["embed", "!embed.rest.1", "decoder.last", "steady"]
+        return [*ends, "neighborhood", *gate, "groups", "decoder.lstm"]
 
     @torch.no_grad()
     def prepare(self, batches: Iterable[tuple[Batch, Batch]]) -> None:
@@ -335,11 +379,12 @@ class ScaleNet(nn.Module):
             step, change, _ = self.embed.steps(
                 inputs["scene_history"], inputs["scene_history_mask"]
             )
-            missed = targets["future"] - step[:, :, None] * self.decoder.horizon
-            scored = targets["future_mask"].amax(-1) > 0
+            future, mask = targets["future"].flatten(0, 1), targets["future_mask"].flatten(0, 1)
+            missed = future - self.steady(step).view_as(future)
+            scored = mask.amax(-1) > 0
             steps.append(step[scored].norm(dim=-1))
-            changes.append(change[scored].flatten(0, 1))
-            misses.append((missed * targets["future_mask"][..., None])[scored])
+            changes.append(change[scored].view(-1, 2))
+            misses.append((missed * mask[..., None])[scored])
         for buffer, values in (
             (self.embed.step_spread_m, steps),
             (self.embed.change_spread_m, changes),
@@ -355,17 +400,38 @@ class ScaleNet(nn.Module):
         return loss / self.decoder.spread_m.mean()
 
 
+def by_scene(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(like.shape[0], -1, values.shape[1])
+
+
+def as_rows(edge: Tensor) -> Tensor:
+    return edge.reshape(EDGE_FEATURES, -1).t()
+
+
 def rows(values: Tensor, index: Tensor | None) -> Tensor:
-    """values[c, index[c, ...]] as one flat gather. With no index, every row, ready to broadcast."""
+    """values[c, index[c]] as one flat gather. With no index, every row, ready to broadcast."""
     if index is None:
         return values[:, None]
-    start = torch.arange(values.shape[0], device=values.device) * values.shape[1]
-    return functional.embedding(
-        index + start.view(-1, *[1] * (index.dim() - 1)), values.flatten(0, 1)
-    )
+    if len(values) > 1:  # A deployed call has one scene.
+        start = torch.arange(len(values), device=index.device) * values.shape[1]
+        index = index + start[:, None, None]
+    if values.dim() == 2:
+        return values.reshape(-1)[index]
+    return functional.embedding(index, values.flatten(0, 1))
 
 
-def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
-    """Over neighbours. It shrinks to zero as their weights do, so one vehicle alone is stable."""
-    share = weight / (weight.sum(-1, keepdim=True) + CUT)
-    return (share[:, :, None] @ values)[:, :, 0]
+def strongest(weight: Tensor, fade: bool) -> tuple[Tensor, Tensor]:
+    """Each agent's largest weights and their slots, which are 0 where the weight is."""
+    top, slot = functional.pad(weight, (0, MOST + 1)).topk(MOST + 1)
+    if fade:
+        # Weights are lowered by the 13th, or by the 4th up to `CUT` if that is more.
+        caps = top.new_tensor([0] * FEWEST + [CUT] * (MOST - FEWEST) + [1])
+        top = (top - top.minimum(caps).amax(-1, keepdim=True)).relu()
+    # The view states sizes that ONNX cannot infer past a top-k, and would compute at each call.
+    top, slot = (x[..., :MOST].view(weight.shape[0], -1, MOST) for x in (top, slot))
+    return top, slot * (top > 0)
+
+
+def shares(weight: Tensor) -> Tensor:
+    """Their sum shrinks to zero as the weights do, so one vehicle alone is stable."""
+    return weight / (weight.sum(-1, keepdim=True) + CUT)

@@ -1,12 +1,13 @@
 """Wayformer: attention over history, neighbours, road and signals, fused early, late or in turn.
 
-Each input becomes a grid of tokens, [targets, elements, times, width], with a mask of the first
-three axes. An element is an agent, a road segment or a signal.
+Each input becomes tokens, [targets, elements × times, width], with a mask. An element is an agent,
+a road segment or a signal. What is computed from weights alone is computed once, at export.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Literal, NamedTuple, cast
 
 import torch
@@ -15,8 +16,8 @@ from torch.nn import functional
 
 Batch = dict[str, Tensor]
 
-# Softmax turns this into exactly zero, and half precision can hold it.
-MASKED = -1e4
+# Softmax turns a score this far below the rest into exactly zero, and half precision can hold it.
+MASKED = 1e4
 # A spread below this is rounding, and must not be scaled up into a signal.
 SMALLEST_SPREAD_M = 0.01
 
@@ -24,17 +25,22 @@ SMALLEST_SPREAD_M = 0.01
 class Tokens(NamedTuple):
     values: Tensor
     mask: Tensor
+    times: int = 1
+    pending: nn.Linear | None = None
+    """A layer that the values have yet to pass. Attention folds it into its keys and values."""
 
-    def flat(self) -> "Tokens":
-        return Tokens(self.values.flatten(1, 2), self.mask.flatten(1, 2))
+    def finished(self) -> Tensor:
+        return self.values if self.pending is None else by_rows(self.pending, self.values)
 
-
-def join(parts: Iterable[Tokens]) -> Tokens:
-    return Tokens(*(torch.cat(column, 1) for column in zip(*parts, strict=True)))
+    def project(self, weight: Tensor) -> Tensor:
+        if self.pending is None:
+            return self.values @ weight.t()
+        weight, bias = weight @ self.pending.weight, weight @ self.pending.bias
+        return by_rows(partial(functional.linear, weight=weight, bias=bias), self.values)
 
 
 class Attention(nn.Module):
-    """What `x` gathers from the context, or from itself. A wholly masked context gives zero.
+    """What `x` gathers from the context, or with none from itself. A 2-D `x` serves all targets.
 
     The heads share one key and one value, so that no tensor is transposed. Neither here nor in
     `Layer` is there a bias: on a CPU, adding one takes as long as the product before it.
@@ -42,31 +48,46 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.width, self.head_width = width, width // heads
+        self.heads, self.head_width = heads, width // heads
         self.norm = nn.LayerNorm(width)
         self.query, self.out = (nn.Linear(width, width, bias=False) for _ in range(2))
         self.key, self.value = (nn.Linear(width, self.head_width, bias=False) for _ in range(2))
 
-    def forward(self, x: Tensor, context: Tensor | None, mask: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, context: Sequence[Tokens], mask: Tensor | None) -> Tensor:
         x = self.norm(x)
-        context = x if context is None else context
-        query = self.query(x).view(x.shape[0], -1, self.head_width)
-        scores = query @ self.key(context).transpose(1, 2) / math.sqrt(self.head_width)
-        if mask is None:
-            gathered = scores.softmax(-1) @ self.value(context)
+        if not (context or self.training) and x.shape[1] == 1:
+            # Every head gives a lone token its own value.
+            heads_summed = self.out.weight.view(-1, self.heads, self.head_width).sum(1)
+            return functional.linear(self.value(x), heads_summed)
+        key, value = (
+            join([tokens.project(weight) for tokens in context]) if context else x @ weight.t()
+            for weight in (self.key.weight / math.sqrt(self.head_width), self.value.weight)
+        )
+        query, rows = self.query(x), x.shape[-2] * self.heads
+        if x.dim() == 2 and mask is not None:
+            # One product scores and masks the tokens of all targets.
+            keys, hidden = key.flatten(0, 1).t(), mask.reshape(-1) - 1
+            scores = torch.addmm(hidden, query.view(rows, -1), keys, beta=MASKED)
+            weights = scores.view(rows, -1, key.shape[1]).softmax(-1).transpose(0, 1)
         else:
-            mask = mask[:, None]
-            gathered = (scores + (1 - mask) * MASKED).softmax(-1) @ self.value(context)
-            gathered = gathered * mask.amax(2, keepdim=True)
-        out: Tensor = self.out(gathered.view(context.shape[0], -1, self.width))
+            scores = query.view(-1, rows, self.head_width) @ key.transpose(1, 2)
+            if mask is not None:
+                scores = scores + ((mask - 1) * MASKED)[:, None]
+            weights = scores.softmax(-1)
+        out: Tensor = self.out((weights @ value).view(-1, *x.shape[-2:]))
         return out
 
 
 class Layer(nn.Module):
-    """Pre-norm attention and an MLP. With `gated`, each token learns how much to let in."""
+    """Pre-norm attention and an MLP. With `gated`, each token learns how much to let in.
 
-    def __init__(self, width: int, heads: int, gated: bool = False) -> None:
+    An `optional` context gives zero if it is wholly masked. Any other holds the target, or masks
+    the layer's result with it.
+    """
+
+    def __init__(self, width: int, heads: int, optional: bool = False, gated: bool = False) -> None:
         super().__init__()
+        self.optional = optional
         self.attention = Attention(width, heads)
         self.gate = nn.Linear(2 * width, width) if gated else None
         self.mlp = nn.Sequential(
@@ -76,20 +97,22 @@ class Layer(nn.Module):
             nn.Linear(2 * width, width, bias=False),
         )
 
-    def forward(self, x: Tensor, context: Tensor | None, mask: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, context: Sequence[Tokens], mask: Tensor | None) -> Tensor:
         gathered = self.attention(x, context, mask)
+        if self.optional and mask is not None:
+            gathered = gathered * mask[:, None].amax(2, keepdim=True)
         if self.gate is not None:
-            gathered = gathered * self.gate(torch.cat([x, gathered], -1)).sigmoid()
+            gathered = gathered * by_rows(self.gate, torch.cat([x, gathered], -1)).sigmoid()
         x = x + gathered
         out: Tensor = x + self.mlp(x)
         return out
 
 
 class Encoder(nn.Module):
-    """Grids in, one flat set of tokens out. The first layer reduces the elements to `latents`.
+    """One set of tokens from several. The first layer reduces the elements to `latents`.
 
-    Factorised, it attends over each element's times and each time's elements in turn, and a grid
-    with one time is repeated for all. Otherwise it attends over all tokens at once.
+    Factorised, it attends over each element's times and each time's elements in turn; an input with
+    one time is repeated between the two. Otherwise it attends over all tokens at once.
     """
 
     def __init__(self, width: int, heads: int, depth: int, latents: int, factorised: bool) -> None:
@@ -98,31 +121,44 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(depth))
         self.over_time = nn.ModuleList(Layer(width, heads) for _ in range(depth * factorised))
 
-    def forward(self, *grids: Tokens) -> Tokens:
+    def forward(self, parts: Sequence[Tokens]) -> Tokens:
         if not self.over_time:
-            tokens = join(grid.flat() for grid in grids)
             for index in range(len(self.layers)):
-                tokens = self.over_elements(index, *tokens)
-            return tokens
-        times, width = grids[0].values.shape[2:]
-        x, mask = join(
-            Tokens(x.expand(-1, -1, times, -1), mask.expand(-1, -1, times)) for x, mask in grids
-        )
-        targets = x.shape[0]
+                parts = [self.over_elements(index, parts)]
+            return parts[0]
+        times = parts[0].times
         for index, over_time in enumerate(self.over_time):
-            x = over_time(x.flatten(0, 1), None, mask.flatten(0, 1)).view(targets, -1, times, width)
-            x, mask = self.over_elements(
-                index, x.transpose(1, 2).flatten(0, 1), mask.transpose(1, 2).flatten(0, 1)
-            )
-            x = x.view(targets, times, -1, width).transpose(1, 2)
-            mask = mask.view(targets, times, -1).transpose(1, 2)
-        return Tokens(x, mask).flat()
+            grids, masks = [], []
+            for own, alike in groupby(parts, lambda part: part.times):
+                x, mask = merged(list(alike))
+                elements, mask = x.shape[1] // own, mask.reshape(-1, own)
+                x = over_time(x.reshape(-1, own, x.shape[2]), [], mask)
+                grids.append(by_time(x, elements, times))
+                masks.append(by_time(mask, elements, times))
+            x, mask, *_ = self.over_elements(index, [Tokens(join(grids), join(masks))])
+            parts = [Tokens(by_element(x, times), by_element(mask, times), times)]
+        return parts[0]
 
-    def over_elements(self, index: int, x: Tensor, mask: Tensor) -> Tokens:
+    def over_elements(self, index: int, parts: Sequence[Tokens]) -> Tokens:
         if index or self.latents is None:
-            return Tokens(self.layers[index](x, None, mask), mask)
-        present = mask.amax(1, keepdim=True).expand(-1, self.latents.shape[0])
-        return Tokens(self.layers[0](self.latents[None], x, mask), present.contiguous())
+            x, mask = merged(parts)
+            return Tokens(self.layers[index](x, [], mask), mask)
+        mask = join([part.mask for part in parts])
+        present = mask.amax(1, keepdim=True).repeat(1, len(self.latents))
+        return Tokens(self.layers[0](self.latents, parts, mask), present)
+
+
+class Fixed(nn.Module):
+    """A linear function of the last axis, as one product."""
+
+    matrix: Tensor
+
+    def __init__(self, function: Callable[[Tensor], Tensor], numbers: int) -> None:
+        super().__init__()
+        self.register_buffer("matrix", function(torch.eye(numbers)), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix
 
 
 class Embedding(nn.Module):
@@ -147,13 +183,15 @@ class Embedding(nn.Module):
             features = (rows @ self.matrix).view(-1, self.first.in_features)
             self.matrix /= spread(features).repeat(self.times)
 
-    def forward(self, elements: Tensor) -> Tensor:
+    def forward(self, elements: Tensor, seen: Tensor) -> Tokens:
         time = None if self.time is None else self.time.view(-1)
         features = functional.linear(elements.flatten(0, 1), self.matrix.t(), time)
         # Clamped, so that a far outlier cannot overflow a layer norm in half precision.
         features = features.clamp(-20, 20).view(-1, self.first.in_features)
-        x: Tensor = self.rest(self.first(features))
-        return x.view(elements.shape[0], -1, self.times, self.first.out_features)
+        relu, last = self.rest
+        count = elements.shape[1] * self.times
+        values = relu(self.first(features)).view(-1, count, self.first.out_features)
+        return Tokens(values, seen.view(-1, count), self.times, cast(nn.Linear, last))
 
 
 def describe_tracks(rows: Tensor, stretches: Tensor) -> Tensor:
@@ -181,9 +219,7 @@ class Wayformer(nn.Module):
     token. `neighbours`, `road` or `signals` set to false removes that input.
     """
 
-    horizon: Tensor
     spread_m: Tensor
-    stretches: Tensor
 
     def __init__(
         self,
@@ -217,8 +253,10 @@ class Wayformer(nn.Module):
         steps = math.ceil((observed - 1) / time_tokens)
         ends = torch.linspace(steps, observed - 1, time_tokens).round().long()
         stretches = ends[:, None] + torch.arange(-steps, 1)
-        self.register_buffer("stretches", stretches, persistent=False)
-        self.register_buffer("horizon", torch.arange(1.0, future + 1)[:, None], persistent=False)
+        self.sightings = Fixed(lambda seen: seen[:, stretches].sum(2), observed)
+        self.last_step = Fixed(lambda points: points[:, -2:] - points[:, -4:-2], 2 * observed)
+        horizon = torch.arange(1.0, future + 1).repeat(modes)
+        self.steady = Fixed(lambda step: torch.kron(horizon, step), 2)
         self.register_buffer("spread_m", torch.ones(future, 2))
 
         track = partial(describe_tracks, stretches=stretches)
@@ -243,7 +281,11 @@ class Wayformer(nn.Module):
             over_time = factorised and names[0] in tracks
             self.encoders[key] = Encoder(width, heads, depth, latents, over_time)
         later = [name for name in self.embed if fusion == "hierarchical" and name not in tracks]
-        self.fuse = nn.ModuleDict({name: Layer(width, heads, name == "signals") for name in later})
+        self.fuse = nn.ModuleDict(
+            {name: Layer(width, heads, optional=True, gated=name == "signals") for name in later}
+        )
+        # Latents that have seen the target are never masked.
+        self.all_seen = fusion != "late" and latent_queries > 0 and not factorised
 
         self.queries = nn.Parameter(torch.randn(modes, width))
         self.among_modes = nn.ModuleList(Attention(width, heads) for _ in range(depth - 1))
@@ -269,45 +311,52 @@ class Wayformer(nn.Module):
             "road": (road, road_mask),
             "signals": (signals, signals_mask),
         }
-        step = last_step(history)
-        grids = {}
+        step = self.last_step(history.flatten(1))
+        tokens = {}
         for name, embed in self.embed.items():
             values, mask = given[name]
             if values is None or mask is None:
                 raise ValueError(f"give {name} and {name}_mask, or build the model without them")
-            elements, seen = self.elements(name, values, mask, step)
-            grids[name] = Tokens(embed(elements), seen)
-        scene, mask = join(
-            self.encoders[key](*(grids[name] for name in names))
+            tokens[name] = embed(*self.elements(name, values, mask, step))
+        encoded = [
+            self.encoders[key]([tokens[name] for name in names])
             for key, names in self.encoded.items()
-        )
+        ]
+        scene, seen = merged(encoded)
         for name, layer in self.fuse.items():
-            scene = layer(scene, *grids[name].flat())
+            scene = layer(scene, [tokens[name]], tokens[name].mask)
 
         # The queries start from the target's own track, which training would be slow to find.
-        x = self.queries + grids["history"].values.sum(2)
+        x = self.queries + tokens["history"].finished().sum(1, keepdim=True)
         for index, layer in enumerate(self.decoder):
             if index:
-                x = x + self.among_modes[index - 1](x, None, None)
-            x = layer(x, scene, mask)
-        x = self.mlp(x.flatten(0, 1))
-        modes = -1, self.queries.shape[0], *self.spread_m.shape
-        offsets = (self.means(x) * self.spread_m.view(-1)).view(modes)
-        means = step[:, None] * self.horizon + offsets
-        deviations = self.deviations(x).clamp(-3, 3).exp() * self.spread_m.view(-1)
-        return means, self.confidence(x).view(modes[:2]), deviations.view(modes)
+                x = x + self.among_modes[index - 1](x, [], None)
+            x = layer(x, [Tokens(scene, seen)], None if self.all_seen else seen)
+        return self.mixture(self.mlp(x.flatten(0, 1)), step)
 
-    def elements(self, name: str, values: Tensor, mask: Tensor, step: Tensor) -> Tokens:
-        """One input as [targets, elements, numbers], and the mask of its grid."""
+    def elements(
+        self, name: str, values: Tensor, mask: Tensor, step: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """One input as [targets, elements, numbers], and its mask, [targets, elements, times]."""
         if name in ("road", "signals"):
-            return Tokens(values, mask[:, :, None])
+            return values, mask[:, :, None]
         if name == "history":
-            values, mask = values[:, None], mask[:, None]
-        numbers = torch.cat([values.flatten(2), mask, step.expand(-1, mask.shape[1], -1)], -1)
-        return Tokens(numbers, mask[:, :, self.stretches].amax(3))
+            numbers = torch.cat([values.flatten(1), mask, step], -1)
+            return numbers[:, None], self.sightings(mask).clamp(max=1)[:, None]
+        points = values.reshape(-1, mask.shape[1], 2 * mask.shape[2])
+        numbers = torch.cat([points, mask, step[:, None].expand(-1, mask.shape[1], -1)], -1)
+        return numbers, self.sightings(mask).clamp(max=1)
+
+    def mixture(self, x: Tensor, step: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A target's modes lie in one row, since broadcasting over short rows is slow."""
+        modes = -1, len(self.queries), *self.spread_m.shape
+        spread_m = self.spread_m.view(-1).repeat(modes[1])
+        means = self.steady(step) + self.means(x).view(-1, len(spread_m)) * spread_m
+        deviations = self.deviations(x).view(-1, len(spread_m)).clamp(-3, 3).exp() * spread_m
+        return means.view(modes), self.confidence(x).view(modes[:2]), deviations.view(modes)
 
     def float_modules(self) -> list[str]:
-        return ["embed", "means", "deviations", "confidence"]
+        return ["sightings", "last_step", "embed", "steady", "means", "deviations", "confidence"]
 
     @torch.no_grad()
     def prepare(self, batches: Iterable[tuple[Batch, Batch]]) -> None:
@@ -315,11 +364,14 @@ class Wayformer(nn.Module):
         seen: dict[str, list[Tensor]] = {name: [] for name in self.embed}
         misses = []
         for inputs, targets in batches:
-            step = last_step(inputs["history"])
+            step = self.last_step(inputs["history"].flatten(1))
             for name, rows in seen.items():
                 values, mask = self.elements(name, inputs[name], inputs[f"{name}_mask"], step)
                 rows.append(values[mask.amax(2) > 0])
-            missed = targets["future"] - step * self.horizon
+            missed = (
+                targets["future"]
+                - self.steady(step).view(len(step), -1, *self.spread_m.shape)[:, 0]
+            )
             misses.append(missed * targets["future_mask"][..., None])
         for name, embed in self.embed.items():
             cast(Embedding, embed).prepare(torch.cat(seen[name]))
@@ -339,8 +391,30 @@ class Wayformer(nn.Module):
         return loss + 0.2 * functional.cross_entropy(logits, closest)
 
 
-def last_step(history: Tensor) -> Tensor:
-    return history[:, -1:] - history[:, -2:-1]
+def by_rows(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Runtimes fuse a bias or an activation into a product only if it is 2-D."""
+    rows = function(x.flatten(0, 1))
+    return rows.view(-1, x.shape[1], rows.shape[1])
+
+
+def join(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts), 1) if len(parts) > 1 else parts[0]
+
+
+def merged(parts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
+    return join([part.finished() for part in parts]), join([part.mask for part in parts])
+
+
+def by_time(x: Tensor, elements: int, times: int) -> Tensor:
+    """From [targets × elements, times or 1, ...] to [targets × times, elements, ...]."""
+    grid = x.view(-1, elements, *x.shape[1:]).transpose(1, 2)
+    return grid.expand(-1, times, elements, *x.shape[2:]).reshape(-1, elements, *x.shape[2:])
+
+
+def by_element(x: Tensor, times: int) -> Tensor:
+    """From [targets × times, elements, ...] to [targets, elements × times, ...]."""
+    grid = x.view(-1, times, *x.shape[1:]).transpose(1, 2)
+    return grid.reshape(-1, x.shape[1] * times, *x.shape[2:])
 
 
 def spread(values: Tensor) -> Tensor:

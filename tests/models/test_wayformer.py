@@ -1,8 +1,8 @@
 import pytest
 import torch
-from bench.models.wayformer import Wayformer
+from bench.models.wayformer import Attention, Tokens, Wayformer
 
-from tests.models.samples import batch, prepared, run
+from tests.models.samples import batch, mask, prepared, run
 
 CONTEXT = ("neighbours", "road", "signals")
 
@@ -54,3 +54,15 @@ def test_a_dataset_without_road_or_signals_trains():
 def test_a_removed_input_is_not_asked_for():
     names = Wayformer(neighbours=False, signals=False).input_names
     assert names == ("history", "history_mask", "road", "road_mask")
+
+
+def test_the_short_cuts_in_attention_give_what_the_long_way_does():
+    torch.manual_seed(0)
+    attention, last = Attention(8, 2), torch.nn.Linear(8, 8)
+    latents, values, seen = torch.randn(3, 8), torch.randn(5, 7, 8), mask(5, 7)
+    seen[:, 0] = 1
+    plain = attention(latents.expand(5, -1, -1), [Tokens(last(values), seen)], seen)
+    folded = attention(latents, [Tokens(values, seen, pending=last)], seen)
+    torch.testing.assert_close(folded, plain)
+    lone = values[:, :1], [], None
+    torch.testing.assert_close(attention.train()(*lone), attention.eval()(*lone))
