@@ -11,7 +11,7 @@ from rich.text import Text
 from bench.nightly.findings import ALARMS, DOUBTS, VERDICTS, Comparison, Finding, Point, labels
 from bench.report.figures import describe, show
 from bench.report.paths import without_home
-from bench.report.sheets import markdown_text
+from bench.report.sheets import markdown_table, markdown_text
 from bench.results.columns import COLUMNS
 
 # With these, a summary stays within the 65,536 characters of a comment on GitHub.
@@ -66,7 +66,7 @@ def _change(group: Sequence[Finding]) -> str:
     shares = [finding.change for finding in group if finding.change is not None]
     if len(shares) > 1:
         return f"{label} {_percent(min(shares))} to {_percent(max(shares))}"
-    if first.old is None:
+    if first.old is None or len(group) > 1:
         return label
     text = f"{label} {show(column, first.old)} → {show(column, first.new)}"
     if shares:
@@ -108,17 +108,17 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
 
 
 def markdown(comparison: Comparison) -> str:
-    def text(words: str) -> str:
-        return markdown_text(words[:MOST_CHARACTERS] + "…" * (len(words) > MOST_CHARACTERS))
+    def short(words: str) -> str:
+        return words[:MOST_CHARACTERS] + "…" * (len(words) > MOST_CHARACTERS)
 
     found = lines(comparison)
     parts = [f"### {_MARKS[comparison.state]} {headline(comparison)}"]
-    parts.append(f"EdgeBench, {text(comparison.title)}")
+    parts.append(f"EdgeBench, {markdown_text(short(comparison.title))}")
     if found:
         rows = [["Verdict", "Variant", "Change", "Why", "Against"], [":--"] * len(Line._fields)]
-        rows += [list(map(text, line)) for line in found[:MOST_LINES]]
-        parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        rows += [list(map(short, line)) for line in found[:MOST_LINES]]
+        parts.append(markdown_table(rows))
     if len(found) > MOST_LINES:
         parts.append(f"{len(found) - MOST_LINES} more are in junit.xml.")
-    parts += map(text, context(comparison))
+    parts += [markdown_text(short(sentence)) for sentence in context(comparison)]
     return "\n\n".join(parts) + "\n"

@@ -8,7 +8,6 @@ from pathlib import Path
 from bench.report.html import write_html
 from bench.report.noise import noise_of
 from bench.report.payload import blocks
-from bench.report.table import failures, notes
 from bench.results.run import Run
 
 _SCRIPTS = (
@@ -40,7 +39,7 @@ def write_page(runs: Sequence[Run], path: Path) -> None:
         title=" + ".join(dict.fromkeys(run.record["name"] for run in runs)),
         runs=[(name, run.record) for name, run in zip(study.run_names, runs, strict=True)],
         study=study,
-        failures=failures(study),
-        notes=notes(study),
+        failures=study.failures,
+        notes=study.notes,
         blocks=blocks(study, noise),
     )

@@ -1,7 +1,7 @@
 """Plain tables of a run, for the terminal, a spreadsheet or a Markdown page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import pandas as pd
@@ -82,12 +82,13 @@ def terminal(table: pd.DataFrame, columns: list[str]) -> Table:
 
 def markdown(table: pd.DataFrame, columns: list[str]) -> str:
     described = [describe(name) for name in columns]
-    lines = [
-        [markdown_text(column.label) for column in described],
-        [":--" if column.kind == "text" else "--:" for column in described],
-        *([markdown_text(cell) for cell in row] for row in _cells(table, columns)),
-    ]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    headers = [column.label for column in described]
+    rules = [":--" if column.kind == "text" else "--:" for column in described]
+    return markdown_table([headers, rules, *_cells(table, columns)]) + "\n"
+
+
+def markdown_table(rows: Iterable[Iterable[str]]) -> str:
+    return "\n".join(f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
 
 
 def markdown_text(text: str) -> str:

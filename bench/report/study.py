@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bench.report.figures import show
 from bench.report.points import POINT_KEY, SETTINGS, Ids, roll_up
 from bench.results.columns import SCORES, TASK_SCORES
 from bench.results.run import Run
@@ -73,7 +74,8 @@ class Study:
             for index, name in enumerate(names)
         ]
         self.profile_names = self._told_apart([_machines(run) for run in runs])
-        self.dataset_names = self._told_apart([_datasets(run) for run in runs])
+        # Reading a large run's details takes long, and one run has nothing to be told from.
+        self.dataset_names = self._told_apart([*map(_datasets, runs)] if runs[1:] else [{}])
         cases = pd.concat(map(self._cases, range(len(runs))), ignore_index=True).copy()
         cases["point"] = cases.groupby(list(POINT_KEY), dropna=False, sort=False).ngroup()
         self.cases = cases
@@ -108,6 +110,24 @@ class Study:
     @cached_property
     def k(self) -> NDArray[np.float64]:
         return self.values("k")
+
+    @cached_property
+    def failures(self) -> dict[str, list[str]]:
+        """By status and cause, the cases that did not run."""
+        found: dict[str, list[str]] = {}
+        for case, status, error in self.cases[["case", "status", "error"]].to_numpy():
+            if status != "ok":
+                found.setdefault(f"{status}: {show('error', error)}", []).append(case)
+        return found
+
+    @cached_property
+    def notes(self) -> dict[str, list[str]]:
+        """By sentence, the labels of the points that it is about."""
+        found: dict[str, list[str]] = {}
+        for text, label in self.points[["notes", "label"]].dropna().to_numpy():
+            for note in text.splitlines():
+                found.setdefault(note, []).append(label)
+        return found
 
     def values(self, column: str) -> NDArray[np.float64]:
         """A figure of every point; NaN where it is missing."""
@@ -189,8 +209,12 @@ def _machines(run: Run) -> dict[str, Any]:
 
 
 def _datasets(run: Run) -> dict[str, Any]:
-    """By dataset, its folds and hashes."""
+    """By dataset, all that must be equal for two runs' scores to be ranked together."""
     found: dict[str, set[str]] = {}
-    for dataset, *marks in run.results[["dataset", "fold", "data_sha256"]].fillna("").to_numpy():
+    metric = "metric" in run.record["objectives"].values() and run.record.get("metric_sha256")
+    rows = run.results[["case", "dataset", "fold", "data_sha256"]].dropna(subset="dataset")
+    for case, dataset, *marks in rows.fillna("").to_numpy():
+        marks += [run.details.get(case, {}).get("val_data_sha256"), metric]
+        marks += [run.record["datasets"].get(dataset, {}).get("selected_on")]
         found.setdefault(dataset, set()).update(filter(None, marks))
-    return {dataset: marks for dataset, marks in found.items() if dataset}
+    return found

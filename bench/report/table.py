@@ -14,7 +14,7 @@ from bench.report.effects import changes
 from bench.report.figures import describe, show, show_change
 from bench.report.noise import Noise, noise_of
 from bench.report.points import Point
-from bench.report.study import Study, score_of
+from bench.report.study import score_of
 from bench.results.run import Run
 
 # Past this many rows, only the front and the leaders are listed.
@@ -37,8 +37,8 @@ def print_summary(run: Run, console: Console) -> None:
         console.print(_ranking(decision, points, console.width >= WIDE_COLUMNS))
         for heading, sentence in _sentences(decision, points, noise):
             console.print(Text.assemble((f"{heading}: ", "bold"), sentence))
-    _print_grouped(console, "Notes", "yellow", notes(study))
-    _print_grouped(console, "Did not run", "red", failures(study))
+    _print_grouped(console, "Notes", "yellow", study.notes)
+    _print_grouped(console, "Did not run", "red", study.failures)
 
 
 def text_table(headers: Sequence[str], left: Iterable[int]) -> Table:
@@ -52,24 +52,6 @@ def text_table(headers: Sequence[str], left: Iterable[int]) -> Table:
             # A header breaks at each word, so that figures leave the width to names.
             table.add_column(Text(header.replace(" ", "\n")), justify="right", no_wrap=True)
     return table
-
-
-def failures(study: Study) -> dict[str, list[str]]:
-    """By status and cause, the cases that did not run."""
-    found: dict[str, list[str]] = {}
-    for case, status, error in study.cases[["case", "status", "error"]].to_numpy():
-        if status != "ok":
-            found.setdefault(f"{status}: {show('error', error)}", []).append(case)
-    return found
-
-
-def notes(study: Study) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    noted = study.points[["notes", "label"]].dropna().drop_duplicates()
-    for text, label in noted.itertuples(index=False):
-        for note in text.splitlines():
-            found.setdefault(note, []).append(label)
-    return found
 
 
 def _print_grouped(console: Console, title: str, style: str, names: dict[str, list[str]]) -> None:

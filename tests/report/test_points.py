@@ -93,3 +93,21 @@ def test_runs_share_a_front_only_on_the_same_data_and_machine(tmp_path):
     assert [arena.dataset for arena in other_data.arenas] == ["roads (first)", "roads (edited)"]
     other_machine = Study([first, run("laptop", cpu="M2")])
     assert [arena.profile for arena in other_machine.arenas] == ["cpu (first)", "cpu (laptop)"]
+
+
+def test_runs_that_chose_on_other_data_or_by_another_metric_share_no_front(tmp_path):
+    def run(name, validation="v", **record):
+        rows, details = (
+            [case("a", 0.1, metric=0.5, case="a")],
+            {"a": {"val_data_sha256": validation}},
+        )
+        return write(tmp_path / name, rows, objective="metric", details=details, **record)
+
+    first = run("first")
+    others = [
+        run("same"),
+        run("val", "w"),
+        run("m", metric_sha256="m"),
+        run("t", selected_on="test"),
+    ]
+    assert [len(Study([first, other]).arenas) for other in others] == [1, 2, 2, 2]

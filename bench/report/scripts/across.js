@@ -86,13 +86,15 @@ function crowdChart(shown, selector) {
     "latency_p50_ms",
     shown.flatMap((point) => study.crowds[point.id].map(([, ms]) => ms)),
   );
+  // A model keeps its colour from the plot above, where that tells the lines apart.
+  const byModel = shown.length > 1 && distinct(shown.map(modelColour)).length === shown.length;
   const traces = shown.map((point, index) => ({
     x: study.crowds[point.id].map(([agents]) => agents),
     y: study.crowds[point.id].map(([, ms]) => ms / y.size),
     name: plain(point.label),
     hoverinfo: "x+y",
     mode: "lines+markers",
-    line: { color: cycle(PALETTE, index), width: 1.75 },
+    line: { color: byModel ? modelColour(point) : cycle(PALETTE, index), width: 1.75 },
     marker: { symbol: cycle(SHAPES, index), size: 7 },
   }));
   const layout = {

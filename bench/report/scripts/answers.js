@@ -86,12 +86,16 @@ function answerCard(decision) {
         h(
           "h3",
           losers.length > 1 ? `Why the other ${losers.length} lost ` : "Why the other lost ",
-          contest.score && arena.validated && h("small", "on validation"),
+          contest.score && h("small", evidenceOf(contest)),
         ),
         h("div.losers", h("table", h("tbody", someRows(losers, loserRow, 25)))),
       ),
   );
 }
+
+const evidenceOf = ({ arena, points: among }) =>
+  (arena.validated ? "on validation" : "on test") +
+  (among.every((point) => point.seeds === 1) ? "; with one seed, a small gap may be luck" : "");
 
 function fromBaseline({ arena, score }, point) {
   const baseline = points[arena.baseline];
@@ -148,10 +152,10 @@ function winnerFacts(decision) {
       "div.tiles",
       shown.slice(0, 4).map((column) => tile(column, spread(column))),
     ),
-    winner.notes.map((note) => h("p.caveat", note)),
     wideTieWarning(decision),
     referenceWarning(contest, winner),
     budgetWarnings(winner),
+    winner.notes.map((note) => h("p.caveat", note)),
     runnerUp &&
       h(
         "p.runner-up",

@@ -168,11 +168,14 @@ function staircase(front, column) {
   );
 }
 
+const modelsOf = (arena) =>
+  distinct(arena.points.filter((p) => p.role !== "reference").map((p) => p.model));
+const modelColour = ({ role, arena, model }) =>
+  role === "reference" ? MUTED : cycle(PALETTE, modelsOf(arena).indexOf(model));
+
 /** Colour tells the model, or the precision where there is one model; shape repeats it. */
 function markerTraces(contest, among, front, at) {
-  const models = distinct(
-    contest.arena.points.filter((p) => p.role !== "reference").map((p) => p.model),
-  );
+  const several = modelsOf(contest.arena).length > 1;
   const precise = distinct(contest.points.map((point) => point.precision)).length > 1;
   const nameOf = (point) =>
     point.model + (precise && point.role !== "reference" ? ` ${point.precision}` : "");
@@ -183,10 +186,8 @@ function markerTraces(contest, among, front, at) {
   );
   return [...groupBy(among, nameOf)].flatMap(([name, some]) => {
     const index = names.indexOf(name);
-    const color =
-      some[0].role === "reference"
-        ? MUTED
-        : cycle(PALETTE, models.length > 1 ? models.indexOf(some[0].model) : index);
+    const byModel = several || some[0].role === "reference";
+    const color = byModel ? modelColour(some[0]) : cycle(PALETTE, index);
     const marker = { color, symbol: cycle(SHAPES, index), size: 10, line: { color, width: 1.5 } };
     const trace = (own, style) => ({
       ...at(own),
