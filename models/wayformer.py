@@ -35,7 +35,7 @@ class Tokens(NamedTuple):
     def project(self, weight: Tensor) -> Tensor:
         if self.pending is None:
             return self.values @ weight.t()
-        weight, bias = weight @ self.pending.weight, weight @ self.pending.bias
+        weight, bias = weight @ self.pending.weight, functional.linear(self.pending.bias, weight)
         return by_rows(partial(functional.linear, weight=weight, bias=bias), self.values)
 
 

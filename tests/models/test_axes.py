@@ -7,6 +7,7 @@ from bench.models.scalenet import ScaleNet
 from bench.models.wayformer import Wayformer
 
 from bench.build.export import export_onnx
+from bench.build.fvcore_count import fvcore_macs
 from bench.device.flat_model import FlatModel
 from bench.graph.precision import to_int8
 from bench.graph.target import Target
@@ -96,6 +97,12 @@ def test_export_matches_torch_at_other_sizes(cls, axes, tmp_path):
     facts = export(model, calls(model, counts), tmp_path / "model.onnx")
     assert (facts["exporter"], facts["checked_calls"]) == ("torchscript", len(counts))
     assert facts["near_ties"] == 0
+
+
+@pytest.mark.parametrize("cls", AXES)
+def test_fvcore_can_count_it(cls):
+    model = prepared(cls)
+    assert fvcore_macs(FlatModel(model, input_names(model), True), calls(model, [3])[0]) > 10_000
 
 
 @pytest.mark.parametrize("cls", AXES)
