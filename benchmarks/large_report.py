@@ -19,7 +19,7 @@ SHAPES = {
     "5 folds x 2 seeds x 2 profiles": {"depths": 10, "widths": 5, "folds": 5, "seeds": 2},
     "all on one front": {"depths": 50, "widths": 20, "folds": 1, "seeds": 1, "profiles": ["cpu"]},
 }
-# Each action runs in the page, and is timed until the frame that shows its text is painted.
+# Each action runs in the page. It is timed until its text is painted, and until every chart is.
 ACTIONS = {
     "open a point": """
         const links = document.querySelectorAll("#ladder .link");
@@ -63,10 +63,10 @@ def measure(browser, folder, shape):
                 settle(page)
                 times.append(page.evaluate(TIMED % action, repeat))
             text_ms, charts_ms = zip(*times, strict=True)
-            medians.append(statistics.median(text_ms))
+            medians.append(statistics.median(charts_ms))
             print(
-                f"  {name}: median {medians[-1]:.0f} ms, slowest {max(text_ms):.0f} ms; "
-                f"with every chart drawn, median {statistics.median(charts_ms):.0f} ms"
+                f"  {name}: text in a median of {statistics.median(text_ms):.0f} ms; "
+                f"with every chart drawn, {medians[-1]:.0f} ms, and {max(charts_ms):.0f} at most"
             )
     return figures | {"click_ms": max(medians)}
 

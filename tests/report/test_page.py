@@ -148,7 +148,7 @@ def test_every_view_of_a_sweep(page_of, tmp_path):
 
         settle(page)
         page.locator("#pareto").scroll_into_view_if_needed()
-        ring = page.locator("#pareto .point").last.bounding_box()
+        ring = page.locator("#pareto .layer-above .shapelayer path").last.bounding_box()
         page.mouse.click(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
         page.wait_for_selector("#detail h2")
         assert texts(page, "#detail h2")[0].startswith("tcn depth=3 width=32")
@@ -197,6 +197,19 @@ def test_a_tie_that_hides_a_large_gain_is_pointed_out(page_of, tmp_path, errors,
     with page_of(run) as page:
         assert winner(page) == "light"
         assert [text[: len(warning)] for text in texts(page, ".answer .caveat")] == [warning] * told
+
+
+def test_the_ring_follows_the_choice_on_a_logarithmic_axis(page_of, tmp_path):
+    with page_of(write(tmp_path, [case("a", 1, ade=0.9), case("b", 50, ade=0.5)])) as page:
+        for limit_ms, chosen in ((99, -1), (10, -2)):
+            limit_latency(page, limit_ms)
+            settle(page)
+            ring = page.locator("#pareto .layer-above .shapelayer path").last.bounding_box()
+            dot = page.locator("#pareto .scatterlayer .point").all()[chosen].bounding_box()
+            for start, size in (("x", "width"), ("y", "height")):
+                assert ring[size] > dot[size]
+                centre = dot[start] + dot[size] / 2
+                assert ring[start] + ring[size] / 2 == pytest.approx(centre, abs=1)
 
 
 def test_names_stay_text(page_of, tmp_path):

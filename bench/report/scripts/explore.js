@@ -132,6 +132,7 @@ function renderChoice() {
       ? "Filled points are the front. "
       : plotted.length > MOST_COST_ROWS && `The lightest ${MOST_COST_ROWS} are drawn. `,
     `A thick ring marks the choice, thin rings what ties with it on ${score ? "accuracy" : "cost"}. `,
+    tied.length > MOST_RINGS && `Of the ${tied.length} that tie, ${MOST_RINGS} have a ring. `,
     "Whiskers are each point's own 95% interval; ties come from paired ones, which are narrower. ",
     h("span.screen-only", "Click a point for its details; drag to zoom, double-click to go back. "),
     unplotted.length > 0 &&

@@ -2,6 +2,7 @@
 
 // Past this many points, only the front has whiskers; more would hide the points and be slow.
 const MOST_WHISKERS = 150;
+const MOST_RINGS = 40;
 const MOST_COST_ROWS = 40;
 
 function whiskers(among, column, size) {
@@ -18,13 +19,10 @@ function whiskers(among, column, size) {
   };
 }
 
-/** Kept on the point, since a drag of the budget draws thousands of them again and again. */
 function hoverText(point, { score, arena }) {
   const names = distinct([view.cost, ...(score ? [judged(arena, score), score] : [])]);
-  const line = (name) => plain(`${fullLabel(name)}: ${show(name, point[name])}`);
-  return ((point.hover ??= {})[names] ??= [`<b>${plain(point.label)}</b>`, ...names.map(line)].join(
-    "<br>",
-  ));
+  const lines = names.map((name) => plain(`${fullLabel(name)}: ${show(name, point[name])}`));
+  return [`<b>${plain(point.label)}</b>`, ...lines].join("<br>");
 }
 
 /** The cost range, padded, and wide enough to show the budget's edge if that is near. */
@@ -72,6 +70,15 @@ function budgetShapes(letter, limits, size, [low, high]) {
   });
 }
 
+/** Plotly's own circle loses its left half on a logarithmic axis. */
+function circlePath(r) {
+  const k = 0.5523 * r;
+  const turns = [`${k},${r} 0,${r}`, `${-r},${k} ${-r},0`, `${-k},${-r} 0,${-r}`, `${r},${-k} ${r},0`];
+  return `M${r},0C${r},${k} ${turns.join("S")}Z`;
+}
+
+let drawn = {};
+
 function drawPareto({ contest, plotted, front, winner, tied }) {
   const { arena, score } = contest;
   const column = score && judged(arena, score);
@@ -89,36 +96,34 @@ function drawPareto({ contest, plotted, front, winner, tied }) {
     x: some.map((point) => point[view.cost] / x.size),
     y: some.map((point) => (score ? point[column] : among.indexOf(point))),
   });
-  const rings = (some, size, line) => ({
-    ...at(some.filter((point) => among.includes(point))),
-    mode: "markers",
-    hoverinfo: "skip",
-    showlegend: false,
-    marker: { size, color: "#0000", line },
-  });
+  const rings = (some, radius, line) => {
+    const { x: across, y: up } = at(some.filter((point) => among.includes(point)));
+    const ring = { xsizemode: "pixel", ysizemode: "pixel", path: circlePath(radius), line };
+    return across.map((xanchor, index) => ({ ...ring, xanchor, yanchor: up[index] }));
+  };
 
   const whiskered = among.length > MOST_WHISKERS ? front.slice(0, MOST_WHISKERS) : among;
-  const traces = [
+  const still = { hoverinfo: "skip", showlegend: false };
+  const makeTraces = () => [
     {
       ...at(whiskered),
+      ...still,
       mode: "markers",
       marker: { size: 0.1 },
-      hoverinfo: "skip",
-      showlegend: false,
       error_x: whiskers(whiskered, view.cost, x.size),
       error_y: score ? whiskers(whiskered, column, 1) : undefined,
     },
     score && {
       ...at(staircase(front, column)),
+      ...still,
       mode: "lines",
       line: { shape: "hv", color: INK, width: 1.25 },
-      hoverinfo: "skip",
-      showlegend: false,
     },
     ...markerTraces(contest, among, new Set(front), at),
-    rings(tied.slice(0, MOST_WHISKERS), 20, { color: MUTED, width: 1 }),
-    rings(winner ? [winner] : [], 22, { color: INK, width: 2.5 }),
-  ].filter(Boolean);
+  ];
+  // All that the budget moves is in the layout, so Plotly leaves thousands of points as they are.
+  const key = JSON.stringify([contest.title, contest.ids[0], score, view.cost, ...view.hidden]);
+  if (drawn.key !== key) drawn = { key, traces: makeTraces().filter(Boolean) };
 
   const shapes = budgetShapes(
     "x",
@@ -150,13 +155,17 @@ function drawPareto({ contest, plotted, front, winner, tied }) {
     shapes.push(...budgetShapes("y", arena.budget[score] ?? arena.budget[column], 1, yaxis.range));
     shapes.push(...lines.map((point, index) => referenceLine(point, column, contest, index)));
   }
+  shapes.push(
+    ...rings(tied.slice(0, MOST_RINGS), 10, { color: MUTED, width: 1 }),
+    ...rings(winner ? [winner] : [], 11, { color: INK, width: 2.5 }),
+  );
   const annotations =
     among.includes(winner) && score
       ? [winnerLabel(winner, place(winner[view.cost]), winner[column], range)]
       : [];
   const xaxis = { ...x.layout, range };
   const layout = { xaxis, yaxis, shapes, annotations, showlegend: Boolean(score) };
-  return draw(byId("pareto"), traces, roomy(layout));
+  return draw(byId("pareto"), drawn.traces, roomy(layout));
 }
 
 /** The front without the points that are on it only by a tie. */
@@ -199,7 +208,6 @@ function markerTraces(contest, among, front, at) {
       marker: { ...marker, ...style },
     });
     const filled = (point) => front.has(point) || !contest.score;
-    // One style for a whole trace is drawn much faster than one for each point.
     return [
       { x: [null], y: [null], name: plain(name), legendrank: index, mode: "markers", marker },
       trace(some.filter((point) => !filled(point)), { color: "#fff", size: 8 }),
