@@ -100,11 +100,11 @@ def session(model, needs, probes, path):
 
 
 def mean_call_us(runs):
-    """Over the frames, after one call to warm the caches that the other form has just used."""
-    runs[-1]()
-    start = time.perf_counter()
-    for run in runs:
-        run()
+    """Over the frames, the second time round: the other form has just had the caches."""
+    for _ in range(2):
+        start = time.perf_counter()
+        for run in runs:
+            run()
     return 1e6 * (time.perf_counter() - start) / len(runs)
 
 

@@ -193,9 +193,9 @@ class Messages(nn.Module):
     ) -> Tensor:
         # The bias is added to each sender, not to each of the many more edges.
         senders = functional.linear(scene.node.flatten(0, 1), self.sender.weight, self.edge.bias)
-        along = as_rows(edge) @ self.edge.weight.t()
-        along = along.view(weight.shape[0], -1, weight.shape[2], node.shape[1])
-        message = (rows(by_scene(senders, weight), index) + along).relu()
+        message = as_rows(edge) @ self.edge.weight.t()
+        message = message.view(weight.shape[0], -1, weight.shape[2], node.shape[1])
+        message = (rows(by_scene(senders, weight), index) + message).relu_()
         mean = (shares(weight)[:, :, None] @ message).view(-1, node.shape[1])
         update = self.update(torch.cat([node, mean], 1))
         gate = self.gate(weight.sum(-1, keepdim=True), scene.confidence)
