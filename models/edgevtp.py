@@ -166,8 +166,11 @@ class EdgeVTP(nn.Module):
     """Predicts `future` positions from `observed` ones, in the target's frame.
 
     `radius_m` above 0 adds the neighbours within it. `diversity` weighs a loss term that keeps
-    the ends of the modes apart.
+    the ends of the modes apart. For the first `soft_steps` of training, modes that come close
+    learn along with the closest.
     """
+
+    steps_taken: Tensor
 
     def __init__(
         self,
@@ -182,11 +185,18 @@ class EdgeVTP(nn.Module):
         diversity: float = 0.0,
         radius_m: float = 0.0,
         head: Literal["direct", "bezier"] = "direct",
+        mlp_depth: int = 1,
+        soft_steps: int = 0,
     ) -> None:
         super().__init__()
-        if min(width, depth, modes) < 1 or min(radius_m, diversity) < 0:
-            raise ValueError("width, depth and modes start at 1; radius_m and diversity at 0")
-        self.width, self.diversity = width, diversity
+        if min(width, depth, mlp_depth, modes) < 1 or min(radius_m, diversity, soft_steps) < 0:
+            raise ValueError(
+                "width, depth, mlp_depth and modes start at 1; "
+                "radius_m, diversity and soft_steps at 0"
+            )
+        self.width, self.diversity, self.soft_steps = width, diversity, soft_steps
+        # Saved where it matters, so that a resumed training carries on where it was.
+        self.register_buffer("steps_taken", torch.tensor(0), persistent=soft_steps > 0)
         self.input_names = ("history", "neighbours", "neighbours_mask")[: 3 if radius_m else 1]
         self.kinematics = Kinematics(observed)
         self.embed = nn.Conv2d(Kinematics.CHANNELS, width, 1)
@@ -197,7 +207,9 @@ class EdgeVTP(nn.Module):
         )
         self.pool = nn.AvgPool2d((observed, 1))
         self.neighbourhood = Neighbourhood(observed, width, radius_m) if radius_m else None
-        self.mlp = nn.Sequential(nn.Linear(width, 2 * width), ACTIVATIONS[activation]())
+        self.mlp = nn.Sequential()
+        for inward in [width, *[2 * width] * (mlp_depth - 1)]:
+            self.mlp.extend([nn.Linear(inward, 2 * width), ACTIVATIONS[activation]()])
         self.head = Head(2 * width, observed, future, modes, head == "bezier")
 
     def forward(
@@ -239,13 +251,14 @@ class EdgeVTP(nn.Module):
         seen = targets["future_mask"][:, None]
         unit_m = self.head.spread_m.mean()
         error = (modes - targets["future"][:, None]).norm(dim=-1) * seen / unit_m
-        ade = error.sum(-1) / seen.sum(-1).clamp(min=1)
-        loss: Tensor = ade.amin(1).mean()
+        ade: Tensor = error.sum(-1) / seen.sum(-1).clamp(min=1)
         if isinstance(outputs, Tensor):
-            return loss
+            return ade.mean()
+        self.steps_taken += 1
+        softness = 1 - int(self.steps_taken) / self.soft_steps if self.soft_steps else 0
+        loss = closest(ade, softness) + 0.5 * closest(error[..., -1], softness)
         # Near misses share the credit, which favours the mode that is usually close.
         credit = (-1.5 * ade.detach()).softmax(1)
-        loss = loss + 0.5 * error[..., -1].amin(1).mean()
         loss = loss + 0.1 * functional.cross_entropy(outputs[1], credit)
         loss = loss + 0.3 * ade.gather(1, outputs[1].argmax(1, keepdim=True)).mean()
         if self.diversity:
@@ -253,6 +266,18 @@ class EdgeVTP(nn.Module):
             overlap = (-(ends[:, None] - ends[:, :, None]).square().sum(-1)).exp().triu(1)
             loss = loss + self.diversity * overlap.sum(-1).mean()
         return loss
+
+
+def closest(errors: Tensor, softness: float) -> Tensor:
+    """The mean of each row's least error. With `softness` above 0, those near it count too.
+
+    A mode that learns only when it wins stays near its anchor, wherever it would serve best.
+    """
+    if softness <= 0:
+        return errors.amin(1).mean()
+    # Nearness is relative, or all modes would fall together for one who stands still.
+    relative = errors.detach() / (errors.detach().amin(1, keepdim=True) + 0.05)
+    return ((-2 * relative / softness).softmax(1) * errors).sum(1).mean()
 
 
 def bezier_basis(future: int) -> Tensor:

@@ -1,13 +1,13 @@
 import pytest
 import torch
-from bench.models.edgevtp import EdgeVTP, cluster
+from bench.models.edgevtp import EdgeVTP, closest, cluster
 from bench.models.teacher import TransformerTeacher
 
 from benchmarks.edgevtp_forms import PlainEdgeVTP
 from tests.models.samples import FUTURE, OBSERVED, batch, prepared, run
 
 
-@pytest.mark.parametrize("axes", [{}, {"depth": 5, "kernel": 5, "width": 16}])
+@pytest.mark.parametrize("axes", [{}, {"depth": 5, "kernel": 5, "width": 16, "mlp_depth": 2}])
 def test_it_equals_the_textbook_form_with_the_same_weights(axes):
     model = prepared(EdgeVTP, **axes)
     inputs, _ = batch(model, 9)
@@ -48,6 +48,24 @@ def test_anchors_find_the_clusters():
     points = torch.tensor([[-5.0], [5.0]]).repeat(100, 1) + 0.1 * torch.randn(200, 1)
     assert cluster(points, 2).flatten().sort()[0].tolist() == pytest.approx([-5, 5], abs=0.1)
     assert cluster(points[:1], 3).shape == (3, 1)
+
+
+@pytest.mark.parametrize(("softness", "learners"), [(1, 2), (0.001, 1), (0, 1), (-1, 1)])
+def test_a_near_mode_learns_only_while_the_loss_is_soft(softness, learners):
+    errors = torch.tensor([[1.0, 1.2, 9.0]], requires_grad=True)
+    closest(errors, softness).backward()
+    assert errors.grad.sum().item() == pytest.approx(1)
+    assert (errors.grad[0] > 0.01).tolist() == [True, learners == 2, False]
+
+
+def test_the_loss_hardens_over_soft_steps_and_a_checkpoint_knows_how_far():
+    hard, soft, resumed = (prepared(EdgeVTP, modes=6, soft_steps=n) for n in (0, 3, 3))
+    sample = batch(hard, 16)
+    first, second = soft.loss(*sample), soft.loss(*sample)
+    assert first > second > hard.loss(*sample)
+    resumed.load_state_dict(soft.state_dict())
+    assert resumed.loss(*sample) == hard.loss(*sample)
+    assert "steps_taken" not in hard.state_dict()
 
 
 @pytest.mark.parametrize("modes", [1, 4])
