@@ -101,7 +101,7 @@ class Sources:
                 steps=teacher.steps or recipe.steps,
                 learning_rate=teacher.learning_rate,
                 **recipe.model_dump(
-                    include={"batch_size", "augment", "input_noise_m", "timeout_s"}
+                    include={"batch_size", "augment", "input_noise_m", "noisy_share", "timeout_s"}
                 ),
             )
             params = {name: variant.params[name] for name in shared} | teacher.params

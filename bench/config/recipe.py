@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bench.config.base import Section, Several
 
@@ -26,6 +26,10 @@ class Recipe(Section):
     """Flips and the like, as the task defines them."""
     input_noise_m: NonNegativeFloat = 0.0
     """Trajectories: the largest tracker noise added to observed positions while training."""
+    noisy_share: float = Field(1.0, gt=0, le=1)
+    """The share of samples that get that noise. The rest stay as recorded."""
+    keep: Literal["best", "last"] = "best"
+    """The checkpoint: the one with the lowest validation error, or that of the last step."""
     loss: str | None = None
     """`file.py:function` of (outputs, targets), in place of the model's or the task's."""
     distill: Literal["none", "outputs", "features"] = "none"

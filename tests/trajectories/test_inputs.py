@@ -113,6 +113,15 @@ def test_noise_reaches_observed_points_only(tmp_path):
     assert_array_equal(drawn["neighbours"][:, 0, 0], drawn["neighbours"][:, 0, 1])
 
 
+def test_noise_can_spare_a_share_of_the_samples(tmp_path):
+    recipe = Recipe(augment=False, input_noise_m=0.2, noisy_share=0.25)
+    drawn = batch(split_of([CROSSING], tmp_path), PER_TARGET, recipe, size=4000)
+    step_m = np.linalg.norm(np.diff(drawn["history"], axis=1), axis=-1)
+    noisy = (step_m != 2).any(axis=1)
+    assert noisy.mean() == pytest.approx(0.25, abs=0.03)
+    assert step_m[noisy].std() == pytest.approx(0.2 * np.sqrt(2 / 3), rel=0.1)
+
+
 def test_doubtful_detections_are_scored_but_not_learnt_from(tmp_path):
     scene = scene_of(line((0, 0), (1, 0), 6), confidence=np.array([1, 1, 1, 0.2, 1, 1]))
     assert split_of([scene], tmp_path, "test").facts()["samples"] == 2

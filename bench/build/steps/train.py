@@ -54,7 +54,7 @@ class Trainer:
         self.size = self.recipe.batch_size or self.learner.task.train_batch_size(self.needs)
 
     def run(self, float_modules: Sequence[str]) -> dict[str, Any]:
-        """Leave the model at its best checkpoint, on the CPU, and give the training's record."""
+        """Leave the model at the kept checkpoint, on the CPU, and give the training's record."""
         model, recipe = self.learner.model, self.recipe
         torch.set_flush_denormal(True)
         if prepare := self.learner.method("prepare"):
@@ -78,12 +78,12 @@ class Trainer:
         still_improving = None
         if self.val and len(errors) >= 3:
             still_improving = min(errors[-2:]) < (1 - _SETTLED_SHARE) * min(errors[:-2])
-        best_step = _best(curve)["step"]
+        best_step = self._kept(curve)["step"]
         if recipe.qat_steps:
             with simulate_int8(model, float_modules):
                 tuned = self._fit(2, recipe.qat_steps, recipe.learning_rate * _QAT_RATE_SHARE, None)
             tuned = [{**point, "step": point["step"] + recipe.steps} for point in tuned]
-            curve, best_step = curve + tuned, _best(tuned)["step"]
+            curve, best_step = curve + tuned, self._kept(tuned)["step"]
         model.cpu()
         torch.set_flush_denormal(False)
         return {
@@ -136,13 +136,20 @@ class Trainer:
             curve.append(
                 {"step": span.stop, "train_loss": total / len(span), "val_error": self._validate()}
             )
-            if _best(curve) is curve[-1]:
+            if self._kept(curve) is curve[-1]:
                 best = copy.deepcopy(model.state_dict())
             with whole(saved) as partial:
                 torch.save((learnt.state_dict(), optimiser.state_dict(), curve, best), partial)
         model.load_state_dict(best)
         model.eval()
         return curve
+
+    def _kept(self, curve: list[dict[str, Any]]) -> dict[str, Any]:
+        """With no validation split, the last."""
+        errors = [point["val_error"] or 0 for point in curve]
+        if self.recipe.keep == "last" or errors[-1] == min(errors):
+            return curve[-1]
+        return curve[errors.index(min(errors))]
 
     def _batches(
         self, stream: tuple[int, int], device: str, recipe: Recipe | None = None
@@ -174,9 +181,3 @@ class Trainer:
 def _one_cycle(step: int, steps: int) -> float:
     """A share of the learning rate: up over the first tenth, then down along a cosine."""
     return min(1.0, 10 * (step + 1) / steps) * 0.5 * (1 + math.cos(math.pi * step / steps))
-
-
-def _best(curve: list[dict[str, Any]]) -> dict[str, Any]:
-    """With no validation split, the last."""
-    errors = [point["val_error"] or 0 for point in curve]
-    return curve[-1] if errors[-1] == min(errors) else curve[errors.index(min(errors))]

@@ -177,6 +177,7 @@ class TrajectorySplit(Split):
 
     def _distortion(self, sizes: Integers, rng: np.random.Generator, recipe: Recipe) -> Distortion:
         flip, scale, noise = np.repeat(rng.random((3, len(sizes)), np.float32), sizes, axis=1)
+        noise = np.maximum(noise - (1 - recipe.noisy_share), 0) / recipe.noisy_share
         # Lanes have real widths and stop lines real distances, so a world with a map is not scaled.
         scalable = recipe.augment and not (len(self.tables.segments) or len(self.tables.signals))
         return Distortion(
