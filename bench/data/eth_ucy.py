@@ -6,11 +6,12 @@ Pellegrini et al., ICCV 2009; Lerner et al., 2007; Gupta et al., CVPR 2018.
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
+from bench.config.base import Several
 from bench.data.dataset import SplitName
 from bench.data.download import Remote, fetch, read_bytes
 from bench.data.scene import Scene, TrajectoryDataset
@@ -52,6 +53,8 @@ class EthUcy(TrajectoryDataset):
     min_targets: PositiveInt = 2
     """2 is Social-GAN's rule, which most papers follow; 1 scores every full window."""
     neighbours: PositiveInt = 16
+    replay_speeds: Several[Annotated[float, Field(gt=1)]] = ()
+    """The training split also holds each of its recordings played this many times as fast."""
 
     @field_validator("hz")
     @classmethod
@@ -78,4 +81,18 @@ class EthUcy(TrajectoryDataset):
                 is_train = rows[:, 0] < frames[int(TRAIN_SHARE * len(frames))]
                 rows = rows[is_train == (split == "train")]
             frame, agent = rows[:, :2].astype(np.int64).T
-            yield Scene(name, agent, (frame - frame.min()) // FRAMES_PER_STEP, rows[:, 2:])
+            scene = Scene(name, agent, (frame - frame.min()) // FRAMES_PER_STEP, rows[:, 2:])
+            yield scene
+            if split == "train":
+                yield from (replayed(scene, speed) for speed in self.replay_speeds)
+
+
+def replayed(scene: Scene, speed: float) -> Scene:
+    """Positions at every `speed` steps, each between two consecutive ones of its agent."""
+    order = np.lexsort((scene.step, scene.agent))
+    agent, step, position_m = scene.agent[order], scene.step[order], scene.position_m[order]
+    new_step = np.ceil(step / speed).astype(np.int64)
+    share = new_step * speed - step
+    rows = np.flatnonzero((np.diff(agent) == 0) & (np.diff(step) == 1) & (share[:-1] < 1))
+    between_m = position_m[rows] + share[rows, None] * np.diff(position_m, axis=0)[rows]
+    return Scene(f"{scene.name} at {speed}", agent[rows], new_step[rows], between_m)

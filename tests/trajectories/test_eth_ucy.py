@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from bench.data.eth_ucy import EthUcy
+from bench.data.eth_ucy import EthUcy, replayed
+from bench.data.scene import Scene
 from tests.trajectories.scenes import HISTORY, WHOLE_SCENE, constant_velocity, prepared
 
 
@@ -42,6 +44,24 @@ def test_a_fold_trains_and_validates_on_the_other_recordings_cut_in_time():
     assert len(train) == 6 and set(train) == set(val) and not set(train) & set(test)
     assert len(train["biwi_eth"].step) + len(val["biwi_eth"].step) == 5492
     assert len(set(train["biwi_eth"].step)) == int(0.8 * 876)
+
+
+def test_only_the_training_split_is_replayed():
+    dataset = EthUcy(name="eth-ucy", replay_speeds=[1.5, 2])
+    scenes = {split: len(list(dataset.read("univ", split))) for split in ("train", "val", "test")}
+    assert scenes == {"train": 18, "val": 6, "test": 2}
+    with pytest.raises(ValidationError, match="greater than 1"):
+        EthUcy(name="eth-ucy", replay_speeds=0.5)
+
+
+def test_a_replay_interpolates_within_an_agent_and_never_over_a_gap():
+    agent = np.array([7, 7, 7, 7, 7, 7, 7, 8, 8, 8])
+    step = np.array([0, 1, 2, 3, 4, 6, 7, 8, 9, 10])
+    position_m = np.c_[step**2, agent].astype(float)
+    fast = replayed(Scene("walk", agent[::-1], step[::-1], position_m[::-1]), 1.5)
+    assert fast.step.tolist() == [0, 1, 2, 4, 6]
+    assert fast.agent.tolist() == [7, 7, 7, 7, 8]
+    assert fast.position_m.tolist() == [[0, 7], [2.5, 7], [9, 7], [36, 7], [81, 8]]
 
 
 def test_another_rate_is_refused():
