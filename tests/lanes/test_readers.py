@@ -61,6 +61,11 @@ def test_a_test_set_alone_can_be_scored(tmp_path):
     np.testing.assert_array_equal(frame.labels.xs, [[np.nan, 500, 400], [700, 800, 900]])
 
 
+def test_a_folder_from_a_simulator_can_say_so(tmp_path):
+    assert tusimple(tmp_path).data_source == "real"
+    assert tusimple(tmp_path, simulated=True).data_source == "simulated"
+
+
 def test_a_label_with_no_points_is_no_lane_to_find(tmp_path):
     dataset = tusimple(tmp_path)
     padded = tusimple_line("clips/0530/1/20.jpg", lanes=[[-2, -2, -2], [700, 800, 900]])

@@ -14,6 +14,7 @@ import numpy as np
 from bench.config.base import RelativePath, Several
 from bench.data.dataset import SPLITS, SplitName, data_root
 from bench.data.lanes.frame import Floats, Labels, LaneDataset, LaneFrame, Size
+from bench.data.supplied import Supplied
 from bench.errors import UserError
 
 HELD_OUT_SHARE = 0.1
@@ -36,7 +37,7 @@ class Entry:
         return self.name.parent
 
 
-class LaneFolder(LaneDataset):
+class LaneFolder(LaneDataset, Supplied):
     official_size: ClassVar[tuple[int, int]]
     layout: ClassVar[str]
     """How to get the dataset and what its folder holds."""
