@@ -64,7 +64,16 @@ STUDIES = {
             {"latent_queries": 0},
         ],
     ),
-    "mobilevit": ("MobileViT", ROADS, (1,), [{}, {"input_size": (320, 160)}]),
+    "mobilevit": (
+        "MobileViT",
+        ROADS,
+        (1,),
+        [
+            {"input_size": size, **axes}
+            for size in ((640, 320), (320, 160))
+            for axes in ({}, {"early_activation": "gelu"})
+        ],
+    ),
 }
 
 
@@ -79,9 +88,13 @@ def both_forms(name, class_name, axes, task, split):
     """The first form and the shipped one, with the same weights."""
     torch.manual_seed(0)
     offered = {key: value for key, value in task.model_arguments().items() if key != "hz"}
+    first_axes = {axis: value for axis, value in axes.items() if axis != "early_activation"}
     first, shipped = (
-        getattr(module, class_name)(**offered, **axes).eval()
-        for module in (first_form(name), import_module(f"bench.models.{name}"))
+        getattr(module, class_name)(**offered, **own).eval()
+        for module, own in (
+            (first_form(name), first_axes),
+            (import_module(f"bench.models.{name}"), axes),
+        )
     )
     needs = needs_of(first, first.forward, task)
     if hasattr(first, "prepare"):
@@ -108,14 +121,17 @@ def mean_call_us(runs):
     return 1e6 * (time.perf_counter() - start) / len(runs)
 
 
-def speedup(label, sessions, calls):
-    forms = [[bind(form, call) for call in calls] for form in sessions]
-    for first, shipped in zip(*forms, strict=True):
-        for wanted, found in zip(first(), shipped(), strict=True):
+def check_outputs(sessions, calls):
+    for call in calls:
+        for wanted, found in zip(*(bind(form, call)() for form in sessions), strict=True):
             # Equal weights, as of two vehicles abreast, may be listed in either order.
             if wanted.dtype.kind == "i":
                 wanted, found = np.sort(wanted), np.sort(found)
             np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-3)
+
+
+def speedup(label, sessions, calls):
+    forms = [[bind(form, call) for call in calls] for form in sessions]
     rounds, until = [], time.perf_counter() + CASE_S
     while len(rounds) < FEWEST_ROUNDS or time.perf_counter() < until:
         rounds.append({side: mean_call_us(forms[side]) for side in random.sample((0, 1), 2)})
@@ -145,6 +161,9 @@ def study(name, folder):
         with patch("bench.build.export.merge_views"):
             sessions = [session(first, needs, probes, folder / "model.onnx")]
         sessions.append(session(shipped, needs, probes, folder / "model.onnx"))
+        # The lane model began with GELU throughout. `mobilevit-activations` scores the change.
+        if name != "mobilevit" or axes.get("early_activation") == "gelu":
+            check_outputs(sessions, [call for some in calls.values() for call in some])
         label = " ".join([name, *(f"{axis}={value}" for axis, value in axes.items())])
         ratios += [speedup(f"{label}, batch {batch}", sessions, calls[batch]) for batch in batches]
     print(

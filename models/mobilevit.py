@@ -15,13 +15,21 @@ MLP_RATIO = 2
 LARGEST_STRIDE = 32
 # Few cells hold a lane. Starting there spares the first steps from learning only that.
 BACKGROUND_LOGIT = -3.0
+# At 640×320, tensors at stride 2 expand to 13 MB. A strip of this many pixels stays in cache.
+STRIP_WIDTH = 160
+# `to_stride_4` has a cell every 4 pixels, which sees 5 to each side. A strip starts on a cell.
+STRIP_STRIDE = 4
+STRIP_MARGINS = (8, 2)
 
 
 class MobileViT(nn.Module):
     """`image` [B, 3, height, width] in 0..1 to mask logits [B, lanes, height / 8, width / 8].
 
     `transformer_stride` places the MobileViT block, and `transformer_layers=0` leaves it out.
+    `early_activation` serves the stem and stages 1 to 3, which hold most of the activated values.
     `decoder_skips` adds the encoder's features to the decoder's of the same size.
+    `tiled` changes no result: it runs the first blocks strip by strip and attention head by head,
+    which trades more and smaller kernels for less memory traffic.
     """
 
     def __init__(
@@ -32,7 +40,9 @@ class MobileViT(nn.Module):
         transformer_layers: int = 2,
         transformer_stride: Literal[8, 16] = 8,
         activation: Literal["gelu", "hardswish", "relu"] = "gelu",
+        early_activation: Literal["gelu", "hardswish", "relu"] = "relu",
         decoder_skips: bool = True,
+        tiled: bool = True,
     ) -> None:
         super().__init__()
         is_pair = isinstance(input_size, Sequence) and len(input_size) == 2
@@ -44,26 +54,32 @@ class MobileViT(nn.Module):
             raise ValueError(f"transformer_layers is {transformer_layers}; give 0 or more")
         width, height = self.input_size = tuple(input_size)
         self.transformer_stride = transformer_stride
-        act = ACTIVATIONS[activation]
+        self.tiled = tiled
+        act, early = ACTIVATIONS[activation], ACTIVATIONS[early_activation]
 
-        self.stem = nn.Sequential(*conv_bn(3, 16, kernel=3, stride=2), act())
-        self.stage1 = stage(16, 16, blocks=1, stride=1, act=act)
-        self.stage2 = stage(16, 24, blocks=2, stride=2, act=act)
-        self.stage3 = stage(24, 48, blocks=1, stride=2, act=act)
+        self.stem = nn.Sequential(*conv_bn(3, 16, kernel=3, stride=2), early())
+        self.stage1 = stage(16, 16, blocks=1, stride=1, act=early)
+        self.stage2 = stage(16, 24, blocks=2, stride=2, act=early)
+        self.stage3 = stage(24, 48, blocks=1, stride=2, act=early)
         self.stage4 = stage(48, 64, blocks=2, stride=2, act=act)
         self.stage5 = stage(64, 80, blocks=1, stride=2, act=act)
         self.transformer: nn.Module = nn.Identity()
         if transformer_layers:
             channels = {8: 48, 16: 64}[transformer_stride]
             grid = (height // transformer_stride, width // transformer_stride)
-            self.transformer = MobileViTBlock(channels, grid, patch_size, transformer_layers, act)
+            self.transformer = MobileViTBlock(
+                channels, grid, patch_size, transformer_layers, act, 1 if tiled else HEADS
+            )
         self.decoder = Decoder(lanes, decoder_skips, act)
 
     def forward(self, image: Tensor) -> Tensor:
         if self.training:
             # Depthwise convolutions train much faster in this layout; exports never see it.
             image = image.contiguous(memory_format=torch.channels_last)
-        at_8 = self.stage3(self.stage2(self.stage1(self.stem(image))))
+        # In training, batch norm needs the whole image.
+        in_strips = self.tiled and not self.training
+        at_4 = self.in_strips(image) if in_strips else self.to_stride_4(image)
+        at_8 = self.stage3(self.stage2[1](at_4))
         if self.transformer_stride == 8:
             at_8 = self.transformer(at_8)
         at_16 = self.stage4(at_8)
@@ -71,6 +87,21 @@ class MobileViT(nn.Module):
             at_16 = self.transformer(at_16)
         logits: Tensor = self.decoder(at_8, at_16, self.stage5(at_16))
         return logits
+
+    def to_stride_4(self, image: Tensor) -> Tensor:
+        at_4: Tensor = self.stage2[0](self.stage1(self.stem(image)))
+        return at_4
+
+    def in_strips(self, image: Tensor) -> Tensor:
+        """`to_stride_4` on overlapping strips, less the cells that saw a cut edge."""
+        strips = []
+        for left in range(0, image.shape[3], STRIP_WIDTH):
+            right = left + STRIP_WIDTH
+            start = max(left - STRIP_MARGINS[0], 0)
+            cells = self.to_stride_4(image[..., start : right + STRIP_MARGINS[1]])
+            first, last = ((side - start) // STRIP_STRIDE for side in (left, right))
+            strips.append(cells[..., first:last])
+        return torch.cat(strips, dim=3)
 
     def float_modules(self) -> list[str]:
         """What INT8 leaves in float, unless a suite's `int8.float_modules` says otherwise."""
@@ -88,7 +119,9 @@ def conv_bn(
     return [conv, nn.BatchNorm2d(outputs)]
 
 
-def stage(inputs: int, outputs: int, blocks: int, stride: int, act: type[nn.Module]) -> nn.Module:
+def stage(
+    inputs: int, outputs: int, blocks: int, stride: int, act: type[nn.Module]
+) -> nn.Sequential:
     rest = (InvertedResidual(outputs, outputs, 1, act) for _ in range(blocks - 1))
     return nn.Sequential(InvertedResidual(inputs, outputs, stride, act), *rest)
 
@@ -111,40 +144,69 @@ class MobileViTBlock(nn.Module):
     """A depthwise local branch and a transformer over patches, fused by a 1×1 convolution."""
 
     def __init__(
-        self, channels: int, grid: tuple[int, int], patch: int, layers: int, act: type[nn.Module]
+        self,
+        channels: int,
+        grid: tuple[int, int],
+        patch: int,
+        layers: int,
+        act: type[nn.Module],
+        heads_at_once: int,
     ) -> None:
         super().__init__()
         # Sizes are plain numbers, so that the exported graph holds no shape arithmetic.
-        self.grid, self.patch = grid, patch
         self.rows, self.columns = (-(-side // patch) for side in grid)
         # A grid that is no multiple of the patch is padded, or its edge would go unseen.
-        self.padding = ((-grid[0] % patch + 1) // 2, (-grid[1] % patch + 1) // 2)
+        padding = ((-grid[0] % patch + 1) // 2, (-grid[1] % patch + 1) // 2)
         tokens = self.rows * self.columns
 
         self.local = nn.Sequential(*conv_bn(channels, channels, 3, groups=channels), act())
-        self.embed = nn.Conv2d(channels, TOKEN_WIDTH, patch, patch, self.padding)
-        self.layers = nn.Sequential(*(TransformerLayer(tokens, act) for _ in range(layers)))
+        self.embed = nn.Conv2d(channels, TOKEN_WIDTH, patch, patch, padding)
+        self.layers = nn.Sequential(
+            *(TransformerLayer(tokens, act, heads_at_once) for _ in range(layers))
+        )
         self.norm = nn.LayerNorm(TOKEN_WIDTH)
-        self.fuse = nn.Sequential(*conv_bn(channels + TOKEN_WIDTH, channels), act())
+        self.fuse = nn.Sequential(
+            Fusion(channels, grid, patch, padding), nn.BatchNorm2d(channels), act()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.embed(x).reshape(-1, TOKEN_WIDTH, self.rows * self.columns).transpose(1, 2)
+        # With no batch axis, each linear layer exports as one product with its bias.
+        tokens = self.embed(x).permute(0, 2, 3, 1).reshape(-1, TOKEN_WIDTH)
         tokens = self.norm(self.layers(tokens))
-        patches = tokens.transpose(1, 2).reshape(-1, TOKEN_WIDTH, self.rows, self.columns)
-        context = functional.interpolate(patches, scale_factor=self.patch, mode="bilinear")
-        if any(self.padding):
-            (top, left), (height, width) = self.padding, self.grid
-            context = context[:, :, top : top + height, left : left + width]
-        fused: Tensor = self.fuse(torch.cat([self.local(x), context], dim=1))
+        patches = tokens.reshape(-1, self.rows, self.columns, TOKEN_WIDTH).permute(0, 3, 1, 2)
+        fused: Tensor = self.fuse((self.local(x), patches))
         return x + fused
 
 
+class Fusion(nn.Module):
+    """A 1×1 convolution over the local branch and the patches, resized to its grid.
+
+    Resizing is linear, so the patches' share is convolved first, while they are few.
+    """
+
+    def __init__(
+        self, channels: int, grid: tuple[int, int], patch: int, padding: tuple[int, int]
+    ) -> None:
+        super().__init__()
+        self.channels, self.grid, self.patch, self.padding = channels, grid, patch, padding
+        self.weight = nn.Conv2d(channels + TOKEN_WIDTH, channels, 1, bias=False).weight
+
+    def forward(self, branches: tuple[Tensor, Tensor]) -> Tensor:
+        local, patches = branches
+        context = functional.conv2d(patches, self.weight[:, self.channels :])
+        context = functional.interpolate(context, scale_factor=self.patch, mode="bilinear")
+        if any(self.padding):
+            (top, left), (height, width) = self.padding, self.grid
+            context = context[:, :, top : top + height, left : left + width]
+        return functional.conv2d(local, self.weight[:, : self.channels]) + context
+
+
 class TransformerLayer(nn.Module):
-    def __init__(self, tokens: int, act: type[nn.Module]) -> None:
+    def __init__(self, tokens: int, act: type[nn.Module], heads_at_once: int) -> None:
         super().__init__()
         hidden = TOKEN_WIDTH * MLP_RATIO
         self.attention_norm = nn.LayerNorm(TOKEN_WIDTH)
-        self.attention = Attention(tokens)
+        self.attention = Attention(tokens, heads_at_once)
         self.mlp_norm = nn.LayerNorm(TOKEN_WIDTH)
         self.mlp = nn.Sequential(
             nn.Linear(TOKEN_WIDTH, hidden), act(), nn.Linear(hidden, TOKEN_WIDTH)
@@ -159,21 +221,23 @@ class TransformerLayer(nn.Module):
 class Attention(nn.Module):
     """Written out, so that it exports at opset 13 and its softmax is a module with a name."""
 
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, heads_at_once: int) -> None:
         super().__init__()
-        self.tokens = tokens
+        self.tokens, self.heads_at_once = tokens, heads_at_once
         self.qkv = nn.Linear(TOKEN_WIDTH, 3 * TOKEN_WIDTH)
         self.softmax = nn.Softmax(dim=-1)
         self.project = nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH)
 
     def forward(self, x: Tensor) -> Tensor:
-        head_width = TOKEN_WIDTH // HEADS
-        heads = self.qkv(x).reshape(-1, self.tokens, 3 * HEADS, head_width).transpose(1, 2)
-        query, key, value = heads.split(HEADS, dim=1)
-        # Scaling before the product keeps it within the range of FP16.
-        weights = self.softmax((query * head_width**-0.5) @ key.transpose(2, 3))
-        mixed = (weights @ value).transpose(1, 2).reshape(-1, self.tokens, TOKEN_WIDTH)
-        projected: Tensor = self.project(mixed)
+        head_width, groups = TOKEN_WIDTH // HEADS, HEADS // self.heads_at_once
+        heads = self.qkv(x).reshape(-1, self.tokens, 3 * HEADS, head_width)
+        parts = [part.transpose(1, 2) for part in heads.split(self.heads_at_once, dim=2)]
+        mixed = []
+        for query, key, value in (parts[group::groups] for group in range(groups)):
+            # Scaling before the product keeps it within the range of FP16.
+            weights = self.softmax((query * head_width**-0.5) @ key.transpose(2, 3))
+            mixed.append((weights @ value).transpose(1, 2))
+        projected: Tensor = self.project(torch.cat(mixed, dim=2).reshape(-1, TOKEN_WIDTH))
         return projected
 
 

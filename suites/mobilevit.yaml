@@ -31,9 +31,11 @@ models:
     weights: random
     precisions: [fp32, int8]
     variants:
-      - {patch_size: 2, activation: gelu}
-      - {patch_size: 4, activation: gelu}
-      - {patch_size: 2, activation: relu}
+      - {patch_size: 2, early_activation: relu, tiled: true}    # the defaults
+      - {patch_size: 4, early_activation: relu, tiled: true}
+      - {patch_size: 2, early_activation: gelu, tiled: true}
+      - {patch_size: 2, early_activation: relu, tiled: false}
     exclude:
       - {precision: int8, patch_size: 4}
-      - {precision: int8, activation: relu}
+      - {precision: int8, early_activation: gelu}
+      - {precision: int8, tiled: false}

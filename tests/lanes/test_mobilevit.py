@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from bench.models.mobilevit import MobileViT
+from torch.nn import functional
 
 from bench.data.lanes.simulated import SimulatedLanes
 from tests.lanes.samples import NEEDS, prepared, small_model, train
@@ -18,6 +19,7 @@ AXES = [
     {"patch_size": 4, "transformer_stride": 16},
     {"transformer_layers": 0},
     {"activation": "relu"},
+    {"early_activation": "gelu"},
     {"activation": "hardswish"},
     {"decoder_skips": False},
 ]
@@ -25,7 +27,7 @@ AXES = [
 OLD_OPERATORS = {
     *("Add", "BatchNormalization", "Concat", "Constant", "Conv", "ConvTranspose", "Div", "Erf"),
     *("HardSigmoid", "Identity", "MatMul", "Mul", "Pow", "ReduceMean", "Relu", "Reshape"),
-    *("Resize", "Slice", "Softmax", "Split", "Sqrt", "Sub", "Transpose"),
+    *("Gemm", "Resize", "Slice", "Softmax", "Split", "Sqrt", "Sub", "Transpose"),
 }
 
 
@@ -56,6 +58,28 @@ def test_every_axis_changes_the_result():
     image = torch.rand(1, 3, 96, 160)
     for one, other in itertools.combinations([small_model(**axes)(image) for axes in AXES], 2):
         assert not torch.allclose(one, other, atol=1e-3)
+
+
+@pytest.mark.parametrize("width", [160, 192, 480])
+@torch.no_grad()
+def test_tiling_changes_no_result(width):
+    image = torch.rand(2, 3, 64, width)
+    tiled, whole = (small_model(input_size=(width, 64), tiled=on) for on in (True, False))
+    for model in (tiled, whole):
+        # Fresh running statistics shrink each layer's signal, which would hide a seam.
+        for _ in range(20):
+            model(image)
+        model.eval()
+    torch.testing.assert_close(tiled.in_strips(image), whole.to_stride_4(image))
+    torch.testing.assert_close(tiled(image), whole(image), atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_fusion_equals_resizing_and_then_convolving():
+    fusion = small_model().transformer.fuse[0]
+    local, patches = torch.randn(2, 48, 12, 20), torch.randn(2, 64, 6, 10)
+    both = torch.cat([local, functional.interpolate(patches, (12, 20), mode="bilinear")], dim=1)
+    torch.testing.assert_close(fusion((local, patches)), functional.conv2d(both, fusion.weight))
 
 
 @pytest.mark.parametrize("size", [(640, 320), (320, 160), (160, 96)])
