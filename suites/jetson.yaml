@@ -11,6 +11,7 @@ models:
   - model: wayformer
   - model: mobilevit
     params: {input_size: [320, 160]}
+    sweep: {tiled: [true, false]}   # strips suit a CPU's cache; on a GPU they are more launches
     dataset: {name: simulated-lanes, size: [320, 160]}
     train: {steps: 400}
 train: {steps: 600}
