@@ -24,7 +24,7 @@ STRETCHES = 10
 
 
 def main():
-    runs = int(sys.argv[1]) if sys.argv[1:] else 40
+    runs = int(sys.argv[1]) if sys.argv[1:] else 80
     with tempfile.TemporaryDirectory() as name, connect(Profile(name="cpu")) as device:
         folder = Path(name)
         calls = random_calls(folder / "calls", (1, 8, 2))
@@ -44,6 +44,8 @@ def main():
                 f"{label}: {ours_us:.2f} µs, bare {loop_us:.2f} µs; "
                 f"paired {math.expm1(gap.centre):+.1%} ± {gap.half_width():.1%} (target 10%)"
             )
+            low, high = np.expm1(np.percentile(ours, (10, 90)) - np.percentile(loop, (10, 90)))
+            print(f"  the runs' quickest tenth {low:+.1%}, and slowest tenth {high:+.1%}")
             met &= abs(math.expm1(gap.centre)) <= 0.1
     return met
 

@@ -159,7 +159,7 @@ class Agent:
         duration_s = self._settings["sustain_s"]
         with self._fork(case) as process:
             process.ask("load", case, self._profile)
-            process.ask("warm", case["case"], [case["median_call"]])
+            process.ask("warm", case["case"], case["median_call"])
             process.park()
             # Clocks, fans and the probes' own averages lag behind a change of load.
             time.sleep(duration_s / 3)

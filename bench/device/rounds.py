@@ -20,10 +20,12 @@ STEAL_TICK_S = 0.01
 # On a machine that is never quiet, retaking is held to about this share of the rounds.
 RETAKE_SHARE = 0.5
 # Stopping the moment that a few processes agree would make intervals too narrow.
-FEWEST_TO_STOP_EARLY = 10
+FEWEST_TO_STOP_EARLY = 8
 # So that more `time_s` always buys more calls for the tails, and a longer look at the machine.
-LEAST_SHARE_OF_PLAN = 0.4
+LEAST_SHARE_OF_PLAN = 0.3
 GPU_CALLS = 8
+# A new process makes its first few hundred calls about half a microsecond slower.
+PROCESS_WARM_S = 0.0015
 
 
 class Taken(NamedTuple):
@@ -154,7 +156,8 @@ class Rounds:
             homes[name] = processes[key]
             with self._running(name, homes[name]):
                 homes[name].ask("load", case, self.profile)
-                homes[name].ask("warm", name, self._calls(name, 0)[:1])
+                further_calls = int(PROCESS_WARM_S / self.trials[name]["call_s"])
+                homes[name].ask("warm", name, self._calls(name, 0)[0], further_calls)
         return homes
 
     @contextmanager

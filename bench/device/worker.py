@@ -168,8 +168,8 @@ class Worker:
             "facts": runtime.facts(),
         }
 
-    def warm(self, name: str, indexes: Sequence[int]) -> None:
-        self._loaded[name].warm(indexes)
+    def warm(self, name: str, index: int, further_calls: int = 0) -> None:
+        time_calls(self._loaded[name].warm([index]) * further_calls)
 
     def turn(
         self, name: str, indexes: Sequence[int], warm_calls: int, period_s: float
