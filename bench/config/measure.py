@@ -17,8 +17,9 @@ class Measure(Section):
     """The time that a case gets for its latency, loading included. Raise it to narrow intervals."""
     tail_time_s: PositiveFloat = 8
     """A slow or paced case may take this long to reach the 662 calls of p99, or the 64 of p90."""
-    interval_pct: PositiveFloat = 1
-    """Timing stops early once each case's ratio to the rest of its group is known to this."""
+    interval_pct: PositiveFloat = 1.5
+    """Timing stops early once each case's ratio to the rest of its group is known to this.
+    Ratios move by about 1% between runs anyway, so a much smaller figure gains little."""
     sustain_s: PositiveFloat = 3
     """How long each case runs for the probes of power and DDR traffic, where there are any."""
     timeout_s: PositiveFloat = 600

@@ -9,12 +9,12 @@ from bench.device.runtime import Json
 # Intervals come from processes, so cheap cases spend half their time on starting more of them.
 FEWEST_PROCESSES, MOST_PROCESSES_PER_S = 6, 48
 FORK_S = 0.01
-MOST_ROUNDS = 10
+MOST_ROUNDS = 7
 # Each turn opens with untimed calls, so it should hold a few timed ones.
 CALLS_PER_TURN = 4
 TURN_WARM_S = 0.0003
 # More calls would only fill the disk: by then the processes differ more than the calls do.
-MOST_CALLS_PER_S = 10_000
+MOST_CALLS_PER_S = 5_000
 # The share of free memory that the models loaded together may take.
 MEMORY_SHARE = 0.6
 

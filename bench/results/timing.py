@@ -20,6 +20,8 @@ _BITS = 20
 # A machine can stay in one state for a whole run, and its state moves a ratio a little, unseen by
 # that run's processes. Paired ratios have spread by 0.6% to 1.5% from run to run.
 BETWEEN_RUNS = 0.01
+# From here on, Student's t is within 5% of the normal distribution's.
+_AMPLE_FREEDOM = 30
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,13 @@ class Timings:
             return None
         _, by_process = _medians(keys[shared] >> 2 * _BITS, mine[shared] - theirs[places[shared]])
         within = estimate(by_process.tolist())
-        return Ratio(within._replace(error=math.hypot(within.error, between_runs)))
+        error = math.hypot(within.error, between_runs)
+        if not between_runs or math.isnan(error):
+            return Ratio(within)
+        # Welch and Satterthwaite: the fixed part is not estimated from these few processes.
+        share = (within.error / error) ** 2
+        freedom = within.freedom / max(share**2, within.freedom / _AMPLE_FREEDOM)
+        return Ratio(Estimate(within.centre, error, round(freedom)))
 
     @cached_property
     def _log_median(self) -> Estimate:

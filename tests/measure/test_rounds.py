@@ -138,7 +138,7 @@ def test_sampling_stops_when_tight_and_goes_on_when_not(monkeypatch):
     cases, rng = {"a": trial(1e-5, load_s=0)}, np.random.default_rng(0)
     steady = World(monkeypatch).run(cases)
     noisy = World(monkeypatch, lambda *_: (rng.uniform(1, 9), 0)).run(cases)
-    assert steady["conditions"]["processes"] == 10 < noisy["conditions"]["processes"]
+    assert steady["conditions"]["processes"] == 8 < noisy["conditions"]["processes"]
 
 
 def test_drift_that_all_cases_share_does_not_prolong_sampling(monkeypatch):
@@ -151,8 +151,8 @@ def test_drift_that_all_cases_share_does_not_prolong_sampling(monkeypatch):
     def shared(_, number):
         return drift[(number - 1) // 2], 0
 
-    assert processes(shared) == 10 < processes(lambda _, number: (drift[number], 0))
-    assert processes(shared, time_s=2) > 30
+    assert processes(shared) == 8 < processes(lambda _, number: (drift[number], 0))
+    assert processes(shared, time_s=2) > 24
 
 
 def test_a_spoiled_round_is_retaken_for_all_its_cases(monkeypatch):
