@@ -147,8 +147,9 @@ def test_the_set_reads_as_it_was_written(dataset):
 def test_a_worker_without_the_files_is_given_the_whole_road(dataset, tmp_path_factory):
     task, folder = TrajectoryTask(dataset), tmp_path_factory.mktemp("prepared")
     task.prepare("all", "test", folder)
+    sent = pickle.dumps(task)
     shutil.rmtree(dataset.folder)
-    [call] = pickle.loads(pickle.dumps(task)).open(folder).calls(Needs(("road", "signals")))
+    [call] = pickle.loads(sent).open(folder).calls(Needs(("road", "signals")))
     assert (call["road"].shape[1], call["signals"].shape[1]) == (128, 1)
 
 

@@ -101,6 +101,12 @@ SAVED = {
     ),
     "dates": (csv(timed(pd.Timestamp("2024-03-01") + ELAPSED)), {}),
     "times of day": (csv(timed((pd.Timestamp("2024-03-01 09:30") + ELAPSED).dt.time)), {}),
+    "times of day with decimal commas": (
+        csv(timed(FRAME.map(lambda n: f"09:30:0{n // 10},{n % 10}")), sep=";", decimal=","),
+        {},
+    ),
+    "one late stamp": (csv(clean().assign(time=FRAME / 10 + 0.08 * (FRAME == 5))), {}),
+    "a comment with other separators": ("# frame, agent, x, y\n" + csv(sep="\t"), {}),
     "durations": (csv(timed(ELAPSED)), {}),
     "parquet durations": (timed(ELAPSED).to_parquet(), {"file": "t.parquet"}),
     "parquet binary ids": (
@@ -299,16 +305,17 @@ def test_a_stray_quote_swallows_no_rows(read, rows):
         read(text.replace("QUOTE", '"odd'))
 
 
-def test_a_second_scene_at_another_rate_is_refused(read):
+@pytest.mark.parametrize("hz", [12.5, 4.5])
+def test_a_second_scene_at_another_rate_is_refused(read, hz):
     long, short = clean(1000), clean(20)
     table = pd.concat(
         [
             long.assign(scene="a", time=long["frame"] / 10),
-            short.assign(scene="b", time=short["frame"] / 12.5),
+            short.assign(scene="b", time=short["frame"] / hz),
         ]
     )
     for columns in ({}, {"frame": None}):
-        with pytest.raises(UserError, match=r"row 3002: scene 'b' comes at 12\.5 Hz"):
+        with pytest.raises(UserError, match=f"row 3002: scene 'b' comes at {hz} Hz"):
             read(table, columns=columns)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -164,11 +164,12 @@ def _header(path: Path, layout: Layout) -> tuple[int, str, list[str]]:
     headers = {role: plain(header) for role, header in layout.headers().items()}
     nearest, best = (1, ",", [""]), (0, 0)
     # numpy writes its header as a comment, so comments count where no other row does.
-    rows = sorted(enumerate(lines, 1), key=lambda row: row[1].startswith("#"))
-    rows = [(row, re.sub("^# ?", "", line)) for row, line in rows]
     # Spaces come last, since a title may well name the columns in words.
-    for delimiter in DELIMITERS:
-        for row, line in rows:
+    for is_comment, delimiter in product((False, True), DELIMITERS):
+        for row, text_row in enumerate(lines, 1):
+            if text_row.startswith("#") != is_comment:
+                continue
+            line = re.sub("^# ?", "", text_row)
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " "))
             present = set(map(plain, names))
             found = {role for role, header in headers.items() if header in present}

@@ -96,7 +96,12 @@ def _measured_hz(rows: Rows, steps: Integers | int) -> float | None:
             "is earlier. If these are different recordings, add a `scene` column."
         )
     periods_s = gaps_s / steps
-    usual = periods_s < MISSED * np.median(periods_s)
+    scenes = pd.Series(periods_s).groupby(rows.scene[index])
+    is_long = scenes.transform("size") >= FEWEST_PERIODS
+    median_s = np.where(is_long, scenes.transform("median"), np.median(periods_s))
+    # After a late stamp the next comes as much sooner. After a missed step it does not.
+    made_up = periods_s + np.append(periods_s[1:], np.inf) < (1 + MISSED) * median_s
+    usual = (periods_s < MISSED * median_s) | made_up
     if not usual.any():
         return math.inf
     # The median alone would take stamps rounded to 0.03, 0.03, 0.04 for 33 Hz.
@@ -118,7 +123,7 @@ def _measured_hz(rows: Rows, steps: Integers | int) -> float | None:
             f"{rows.where(index[late] + 1)}: the time is {gaps_s[late]:.3g} s after that of row "
             f"{row[index[late]]}, and the frames say {due_s:.3g} s. If dropped frames were not "
             "counted, go by time with `columns: {frame: null}`. If stamps come late, use "
-            f"`columns: {{time: null}}` and `recorded_hz: {1 / period_s:.3g}`."
+            f"`columns: {{time: null}}` and `recorded_hz: {1 / periods_s.mean():.3g}`."
         )
     return 1 / period_s
 

@@ -155,6 +155,8 @@ def _seconds(cells: Cells) -> NDArray[np.float64]:
     column = cells.columns["time"]
     if pa.types.is_time(column.type):
         column = column.cast(pa.string())
+    if is_text(column):
+        column = pc.replace_substring_regex(column, r"(:\d\d),", r"\1.")
     if pa.types.is_duration(column.type) or _matches(column[:1].cast(pa.string()), DURATION).any():
         elapsed = pd.to_timedelta(column.to_pandas(), errors="coerce")
     else:

@@ -1,6 +1,7 @@
 """The trajectory task, as the rest of the harness sees it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +31,13 @@ class TrajectoryTask(Task):
     default_batch = "scene"
     dataset: TrajectoryDataset
 
-    def __init__(self, dataset: TrajectoryDataset) -> None:
-        super().__init__(dataset)
-        # Asked now, since `lacks` may look for files that a worker on a cluster does not have.
-        self._lengths = {LENGTH_OPTIONS[name]: 1 for name in dataset.lacks()}
+    @cached_property
+    def _lengths(self) -> dict[str, int]:
+        return {LENGTH_OPTIONS[name]: 1 for name in self.dataset.lacks()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`lacks` may look for files, which neither a dry run nor a cluster's worker need have."""
+        return {**vars(self), "_lengths": self._lengths}
 
     def model_arguments(self) -> dict[str, Any]:
         return {name: getattr(self.dataset, name) for name in ("observed", "future", "hz")}
