@@ -6,8 +6,11 @@ from statistics import mean
 
 from bench.nightly.findings import Finding, Verdict
 from bench.nightly.pairs import COUNTS, Pair, Side
+from bench.nightly.verdicts import SAME_FILE
 from bench.report.figures import show
 from bench.report.study import score_of
+
+LEFT = "It has left the budget"
 
 
 def newly_outside(pair: Pair) -> Iterator[Finding]:
@@ -23,7 +26,7 @@ def newly_outside(pair: Pair) -> Iterator[Finding]:
             continue
         limit = f"at most {show(column, high)}" if new > high else f"at least {show(column, low)}"
         verdict, cause = _blame(pair, column)
-        reason = f"It has left the budget of {limit}. {cause}"
+        reason = f"{LEFT} of {limit}. {cause}"
         yield pair.finding(verdict, column, reason, old=old, new=new)
 
 
@@ -40,5 +43,5 @@ def _blame(pair: Pair, column: str) -> tuple[Verdict, str]:
     if column in COUNTS and not pair.same_file:
         return "regressed", "The model changed."
     if pair.same_file and not pair.software_changes:
-        return "machine", "The files are the same, so the machine changed."
+        return "machine", SAME_FILE
     return "unconfirmed", "One night's figure cannot tell the model from the machine."

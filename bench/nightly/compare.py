@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.config.profile import Profile
 from bench.nightly import budget, verdicts
@@ -73,7 +73,12 @@ def compare(
     for finding in sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict)):
         # A figure that has regressed against one reference needs no doubt about the other.
         kind = "regressed" if finding.verdict == "unconfirmed" else finding.verdict
-        firsts.setdefault((kind, finding.cases, finding.column), finding)
+        key = kind, finding.cases, finding.column
+        first = firsts.setdefault(key, finding)
+        if finding.reason.startswith(budget.LEFT) and budget.LEFT not in first.reason:
+            firsts[key] = replace(
+                first, reason=f"{first.reason} {finding.reason.partition('. ')[0]}."
+            )
     return Comparison(
         title=f"{new.run.record['name']}: {new.run.folder.resolve().name}",
         threshold_pct=threshold_pct,

@@ -13,7 +13,7 @@ from bench.nightly.pairs import TRAFFIC, Pair
 from bench.nightly.remeasure import Retrial
 from bench.report.figures import show_change
 
-_SAME_FILE = "The files are the same, so the machine changed."
+SAME_FILE = "The files are the same, so the machine changed."
 # The model of traffic is good to about a quarter, and least sure of a model that nearly fits.
 _SMALLEST_TRAFFIC_SHARE, _SMALLEST_TRAFFIC_MB = 0.25, 1.0
 
@@ -81,7 +81,7 @@ def of_measured(pair: Pair, column: str, rule: Rule, retrial: Retrial | None) ->
     if not rule.suspects(seen):
         return None
     if pair.same_file and not pair.software_changes:
-        return pair.finding("machine", column, _SAME_FILE, **seen.figures())
+        return pair.finding("machine", column, SAME_FILE, **seen.figures())
     if seen.worse_by < 0:
         reason = f"Not measured again, so it may be the machine{_since(pair)}."
         return pair.finding("improved", column, reason, **seen.figures())

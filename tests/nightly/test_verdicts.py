@@ -210,6 +210,13 @@ def test_leaving_the_budget_is_told_however_small_the_step(judge, column, old, n
     assert verdicts(found) == [(verdict, column)] * bool(verdict)
 
 
+def test_a_regression_that_leaves_the_budget_says_both(judge):
+    old, new = model(macs=990), model(macs=2000, weights=1)
+    [finding] = judge([old], [new], budget={"macs": {"max": 1000}}).findings
+    assert finding.reason.startswith("The model changed.")
+    assert "It has left the budget of at most 1" in finding.reason
+
+
 def test_a_score_leaves_the_budget_by_its_mean_on_validation(judge):
     old = [model(seed=seed) for seed in range(2)]
     budget = {"ade": {"max": 1.01}}
