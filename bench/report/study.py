@@ -75,7 +75,7 @@ class Study:
         ]
         self.profile_names = self._told_apart([_machines(run) for run in runs])
         # Reading a large run's details takes long, and one run has nothing to be told from.
-        self.dataset_names = self._told_apart([*map(_datasets, runs)] if runs[1:] else [{}])
+        self.dataset_names = self._told_apart(_datasets(runs) if runs[1:] else [{}])
         cases = pd.concat(map(self._cases, range(len(runs))), ignore_index=True).copy()
         cases["point"] = cases.groupby(list(POINT_KEY), dropna=False, sort=False).ngroup()
         self.cases = cases
@@ -208,13 +208,20 @@ def _machines(run: Run) -> dict[str, Any]:
     }
 
 
-def _datasets(run: Run) -> dict[str, Any]:
-    """By dataset, all that must be equal for two runs' scores to be ranked together."""
-    found: dict[str, set[str]] = {}
-    metric = "metric" in run.record["objectives"].values() and run.record.get("metric_sha256")
-    rows = run.results[["case", "dataset", "fold", "data_sha256"]].dropna(subset="dataset")
-    for case, dataset, *marks in rows.fillna("").to_numpy():
-        marks += [run.details.get(case, {}).get("val_data_sha256"), metric]
-        marks += [run.record["datasets"].get(dataset, {}).get("selected_on")]
-        found.setdefault(dataset, set()).update(filter(None, marks))
-    return found
+def _datasets(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """By run and dataset, all that must be equal for two runs' scores to be ranked together."""
+    found: list[dict[str, tuple[set[str], set[str]]]] = [{} for _ in runs]
+    for run, own in zip(runs, found, strict=True):
+        metric = "metric" in run.record["objectives"].values() and run.record.get("metric_sha256")
+        rows = run.results[["case", "dataset", "fold", "data_sha256"]].dropna(subset="dataset")
+        for case, dataset, *marks in rows.fillna("").to_numpy():
+            marks += [metric, run.record["datasets"].get(dataset, {}).get("selected_on")]
+            tested, validated = own.setdefault(dataset, (set(), set()))
+            tested.update(filter(None, marks))
+            validated.update(filter(None, [run.details.get(case, {}).get("val_data_sha256")]))
+    # A run that scored nothing differs from no other in its validation data.
+    entries = [entry for own in found for entry in own.values()]
+    for tested, validated in entries:
+        if not validated:
+            validated.update(next((v for t, v in entries if t == tested and v), ()))
+    return list(found)

@@ -109,5 +109,6 @@ def test_runs_that_chose_on_other_data_or_by_another_metric_share_no_front(tmp_p
         run("val", "w"),
         run("m", metric_sha256="m"),
         run("t", selected_on="test"),
+        run("not scored", None),
     ]
-    assert [len(Study([first, other]).arenas) for other in others] == [1, 2, 2, 2]
+    assert [len(Study([first, other]).arenas) for other in others] == [1, 2, 2, 2, 1]
