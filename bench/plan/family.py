@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.config.document import Document, Place
+from bench.config.names import entry_name
 from bench.config.recipe import Int8, Recipe, Teacher
 from bench.config.suite import Input, ModelEntry, Suite
 from bench.errors import UserError, unknown
@@ -81,7 +82,7 @@ def resolve_family(
         | getattr(entry, key).model_dump(exclude_unset=True)
         for key in ("train", "int8")
     }
-    name = entry.label or entry.model.rpartition(":")[2].rpartition("/")[2]
+    name = entry_name(entry.model, entry.label)
     return Family(name, entry, place, model, adapter, data, inputs, fixed_batch, recipes)
 
 

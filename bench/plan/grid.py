@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 from bench.config.document import Document, Place
+from bench.config.names import spell
 from bench.config.profile import Precision, Profile, Runtime
 from bench.config.suite import Input, Suite
 from bench.errors import unknown
 from bench.plan.case import Case
 from bench.plan.family import Family, check_size
-from bench.plan.variant import Variant, spell
+from bench.plan.variant import Variant
 from bench.tasks.task import BatchSize
 
 MOST_CASES = 20_000

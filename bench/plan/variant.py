@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.document import Document
+from bench.config.names import spell, variant_name
 from bench.config.recipe import Int8, Recipe
 from bench.errors import UserError, unknown
 from bench.plan.code import Code, existing_file, find_code, find_model
@@ -74,11 +74,6 @@ class Variant:
         return existing_file(_PLACEHOLDER.sub(fill, pattern), folder)
 
 
-def spell(value: Any) -> str:
-    """A value as it stands in a variant's name."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
 def variants(document: Document, family: Family) -> Iterator[Variant]:
     entry, place = family.entry, family.place
     find_loss = cache(lambda name: find_code(name, document.folder, entry.files))
@@ -109,9 +104,7 @@ def variants(document: Document, family: Family) -> Iterator[Variant]:
                     raise document.error((*where, "params", key), problem)
         yield Variant(
             family=family,
-            name=" ".join(
-                [family.name, *(f"{axis}={spell(value)}" for axis, value in axes.items())]
-            ),
+            name=variant_name(family.name, axes),
             axes=axes,
             params=entry.params | {key: axes[key] for key in axes if key not in RECIPE_AXES},
             recipe=recipe,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bench.config.names import entry_name, spell, variant_name
 from bench.report.noise import Noise
 from bench.report.points import SETTINGS, Point, axes_of
 from bench.report.study import BEST_OF_K, TOP_1, Arena, Study
@@ -50,8 +51,8 @@ def effects(study: Study, noise: Noise) -> pd.DataFrame:
                         "batch": arena.batch,
                         "model": old["model"],
                         "axis": axis.removeprefix("axis_"),
-                        "from": _spell(old[axis]),
-                        "to": _spell(new[axis]),
+                        "from": spell(old[axis]),
+                        "to": spell(new[axis]),
                         "held": " ".join(held),
                         "from_point": old["point"],
                         "to_point": new["point"],
@@ -65,23 +66,19 @@ def _unswept(suite: dict[str, Any]) -> dict[str, str]:
     """By variant, what its entry fixes. Two entries of one name can differ in it, unseen."""
     found = {}
     for entry in suite.get("models", ()):
-        name = entry.get("label") or entry["model"].rpartition(":")[2].rpartition("/")[2]
+        name = entry_name(entry["model"], entry.get("label"))
         fixed = json.dumps([entry.get(key) for key in _FIXED], sort_keys=True)
         sweep = entry["sweep"]
         for listed, swept in product(entry["variants"], product(*sweep.values())):
             axes = listed | dict(zip(sweep, swept, strict=True))
-            found[" ".join([name, *(f"{axis}={_spell(axes[axis])}" for axis in axes)])] = fixed
+            found[variant_name(name, axes)] = fixed
     return found
-
-
-def _spell(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _setting(name: str, value: Any) -> str:
     if name in ("runtime", "precision"):
         return str(value)
-    return f"{name.removeprefix('axis_')}={_spell(value)}"
+    return f"{name.removeprefix('axis_')}={spell(value)}"
 
 
 def _steps(members: list[Point], axis: str, held: list[str]) -> Iterator[tuple[Point, Point]]:
