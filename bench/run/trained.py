@@ -32,7 +32,8 @@ def trained_in(folder: Path, plan: Plan, content: Callable[[Data], str]) -> dict
         if (key, content(data)) not in stored:
             raise UserError(
                 f"{folder} holds no weights for {case}. Its model's source, arguments, recipe, "
-                "and dataset's options and files must be the same as they were there."
+                "and dataset's options and files must be the same as they were there, and so "
+                "must the version of EdgeBench."
             )
         if key not in entries:
             weights = intact(folder.resolve() / stored[key, content(data)])
