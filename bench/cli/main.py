@@ -3,8 +3,11 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 from typing import NoReturn
 
 import typer
@@ -46,6 +49,25 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    status = 1
+    # Registered first, so that it runs after the libraries' own clean-ups.
+    atexit.register(lambda: _leave_threads_behind(status))
+    try:
+        _run()
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+        raise
+
+
+def _leave_threads_behind(status: int) -> None:
+    """A stopped run's threads may be inside Arrow, whose pool would wait for them for ever."""
+    if status and threading.active_count() > 1:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
+
+def _run() -> None:
     # Walking pandas' objects for garbage, as they load and again at exit, is a fifth of a table.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
 
 import pandas as pd
@@ -194,3 +195,32 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(undisturbed, tmp_pat
     assert list((tmp_path / "b").glob("cache/entries/received/*"))
     assert processes_in(tmp_path / "a") == []
     pd.testing.assert_frame_equal(Run.open(tmp_path / "out").results[SCORES], expected)
+
+
+STOPPED_WHILE_READING = """
+import sys, threading, time
+import pandas as pd
+from bench.cli.main import app, main
+
+def read():
+    while True:
+        pd.read_parquet("t.parquet")
+
+@app.command()
+def stopped():
+    pd.DataFrame({str(n): ["text"] * 9 for n in range(30)}).to_parquet("t.parquet")
+    for _ in range(8):
+        threading.Thread(target=read, daemon=True).start()
+    time.sleep(0.3)
+    print("so far")
+    raise KeyboardInterrupt
+
+sys.argv[1:] = ["stopped"]
+main()
+"""
+
+
+def test_a_stop_while_threads_read_tables_ends_the_command(tmp_path):
+    command = [sys.executable, "-c", STOPPED_WHILE_READING]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (130, "so far\n")
