@@ -40,6 +40,12 @@ def estimate(figures: Sequence[float]) -> Estimate:
     return Estimate(centre, math.sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1)
 
 
+def welch_freedom(freedom: int, share: float, most: int) -> float:
+    """Welch and Satterthwaite's degrees of freedom, where `share` of a variance is estimated on
+    `freedom` of them and the rest is known."""
+    return min(most, freedom / share**2) if share else most
+
+
 def _t_within(t: float, freedom: int) -> float:
     """P(|T| < t) for Student's T, by its finite series: a board has no scipy."""
     angle = math.atan(t / math.sqrt(freedom))

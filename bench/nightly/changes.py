@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.device.intervals import Estimate
+from bench.device.intervals import Estimate, welch_freedom
 from bench.nightly.findings import Row
 from bench.nightly.pairs import Pair
 from bench.report.margins import Z_95
@@ -117,9 +117,8 @@ def score(pair: Pair, column: str) -> tuple[Change, Change]:
 
     def change(seed_variance: float) -> Change:
         total = float(tracks) + seed_variance
-        # Welch and Satterthwaite's degrees of freedom.
-        freedom = (seeds - 1) * (total / seed_variance) ** 2 if seed_variance else _MOST_FREEDOM
-        found = Estimate(rise, math.sqrt(total), int(np.fmin(freedom, _MOST_FREEDOM)))
+        freedom = welch_freedom(seeds - 1, _share(seed_variance, total), _MOST_FREEDOM)
+        found = Estimate(rise, math.sqrt(total), int(freedom))
         low, high = (_share(rise + side * found.half_width(), error) for side in (-1, 1))
         return Change(old, new, _share(rise, error), found.p_value(), (low, high))
 

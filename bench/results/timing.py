@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.device.intervals import TAIL_SAMPLES, Estimate, estimate
+from bench.device.intervals import TAIL_SAMPLES, Estimate, estimate, welch_freedom
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -95,9 +95,7 @@ class Timings:
         error = math.hypot(within.error, between_runs)
         if not between_runs or math.isnan(error):
             return Ratio(within)
-        # Welch and Satterthwaite: the fixed part is not estimated from these few processes.
-        share = (within.error / error) ** 2
-        freedom = within.freedom / max(share**2, within.freedom / _AMPLE_FREEDOM)
+        freedom = welch_freedom(within.freedom, (within.error / error) ** 2, _AMPLE_FREEDOM)
         return Ratio(Estimate(within.centre, error, round(freedom)))
 
     @cached_property
