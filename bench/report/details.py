@@ -91,11 +91,10 @@ def _layers(run: Run) -> dict[str, Json]:
     if run.layers.empty:
         return {}
     kernels = layers.labelled(run.layers)
-    operators = layers.summed(kernels[kernels["op"] != ""], "op")
     found: dict[str, Json] = {}
     for key, names, table in (
         ("modules", "place", layers.summed(kernels, "place")),
-        ("operators", "op", layers.slowest(operators, layers.SLOWEST_OPERATORS)),
+        ("operators", "op", layers.slowest_operators(kernels)),
         ("kernels", ["place", "op", "shapes"], layers.slowest(kernels, layers.SLOWEST_KERNELS)),
     ):
         figures = _rounded(table[["latency_ms", "macs", "bytes", "kernels"]]).tolist()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-SLOWEST_KERNELS, SLOWEST_OPERATORS = 5, 6
+SLOWEST_KERNELS, _SLOWEST_OPERATORS = 5, 6
 _FIGURES = ["latency_ms", "macs", "bytes"]
 
 
@@ -41,3 +41,8 @@ def slowest(table: pd.DataFrame, count: int) -> pd.DataFrame:
     return (
         timed.sort_values("latency_ms", ascending=False, kind="stable").groupby("case").head(count)
     )
+
+
+def slowest_operators(kernels: pd.DataFrame) -> pd.DataFrame:
+    """Under torch a row is a module, and has no operator."""
+    return slowest(summed(kernels[kernels["op"] != ""], "op"), _SLOWEST_OPERATORS)

@@ -54,10 +54,9 @@ def _print_layers(kernels: pd.DataFrame, console: Console) -> None:
     total_ms = kernels["latency_ms"].sum()
     shaped = kernels["place"] + ": " + kernels["op"] + "\n" + kernels["shapes"]
     single = kernels.assign(kernel=shaped.str.rstrip(": \n"))
-    operators = layers.summed(kernels[kernels["op"] != ""], "op")
     for title, name, rows in (
         ("modules", "place", layers.slowest(layers.summed(kernels, "place"), _MOST_MODULES)),
-        ("operators", "op", layers.slowest(operators, layers.SLOWEST_OPERATORS)),
+        ("operators", "op", layers.slowest_operators(kernels)),
         ("kernels", "kernel", layers.slowest(single, layers.SLOWEST_KERNELS)),
     ):
         headers = [f"Slowest {title}", "Time", "Share", "Kernels", "MACs", "GMAC/s"]
