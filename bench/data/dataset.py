@@ -28,6 +28,10 @@ class Dataset(Section):
         """The splits that this dataset has. Reads no data, since planning calls it."""
         return SPLITS
 
+    def notes(self, split: SplitName) -> list[str]:
+        """What the user should know of a split's figures."""
+        return []
+
     @abstractmethod
     def files(self) -> list[Path]:
         """Every file that `read` opens. Their content keys the cache.

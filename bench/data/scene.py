@@ -104,9 +104,5 @@ class TrajectoryDataset(Dataset):
         """
         return ()
 
-    def notes(self, split: SplitName) -> list[str]:
-        """What the user should know of a split's figures."""
-        return []
-
     @abstractmethod
     def read(self, fold: str, split: SplitName) -> Iterable[Scene]: ...

@@ -46,7 +46,3 @@ class LaneDataset(Dataset):
 
     @abstractmethod
     def read(self, fold: str, split: SplitName) -> Iterator[LaneFrame]: ...
-
-    def notes(self, split: SplitName) -> list[str]:
-        """What the user should know of how this split was made."""
-        return []
