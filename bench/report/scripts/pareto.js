@@ -161,7 +161,7 @@ function drawPareto({ contest, plotted, front, winner, tied }) {
   );
   const annotations =
     among.includes(winner) && score
-      ? [winnerLabel(winner, place(winner[view.cost]), winner[column], range)]
+      ? [winnerLabel(winner, place(winner[view.cost]), winner[column], range, columns[column])]
       : [];
   const xaxis = { ...x.layout, range };
   const layout = { xaxis, yaxis, shapes, annotations, showlegend: Boolean(score) };
@@ -238,17 +238,17 @@ const referenceLine = (point, column, contest, index) =>
     },
   );
 
-function winnerLabel(winner, x, y, [low, high]) {
+/** On the better side of the winner, where few points can be, and with nothing opaque behind it. */
+function winnerLabel(winner, x, y, [low, high], { higher_is_better: up }) {
   const toLeft = x > (low + high) / 2;
   return {
     x,
     y,
     text: `<b>${plain(winner.label)}</b>`,
     font: { color: INK, size: 12 },
-    bgcolor: "#ffffffe6",
     xanchor: toLeft ? "right" : "left",
     ax: toLeft ? -18 : 18,
-    ay: -44,
+    ay: up ? -20 : 20,
     standoff: 11,
     arrowhead: 0,
     arrowwidth: 1,
