@@ -1,6 +1,6 @@
 """Running steps on a Dask cluster. No shared disk is assumed: inputs and results travel as bytes.
 
-Each Dask worker hands its steps to the same worker processes that a local run uses.
+Each Dask worker hands its steps to the same worker process that a local run uses.
 """
 
 import io

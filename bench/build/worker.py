@@ -1,91 +1,104 @@
 """The worker process. It imports the libraries once, then forks afresh for every step.
 
 So a step starts in milliseconds, yet nothing that one model does, crashing included, can reach
-the next. Steps come pickled on stdin; replies go as JSON lines on stdout.
+the next. Its stdin is a socket that brings a new connection for each step. On that, the host sends
+the step, the fork tells its `pid`, its `progress` and its `outcome`, and the worker its `exit`.
 """
 
 import errno
 import gc
-import json
 import os
-import pickle
-import select
 import signal
 import time
 import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import IO, Any
 
 from bench.build.step import Step
-from bench.device.processes import death
 from bench.errors import CaseError, UnsupportedError, UserError, cause
 
 _PROGRESS_EVERY_S = 0.2
-_PIPE_BYTES = 1 << 16
-# So that a reply fits the pipe, however it is escaped.
+# So that the outcome is one write, which a kill cannot cut in two.
 _MOST_CAUSE_CHARACTERS = 4000
 
 
 def main() -> None:
     # Libraries leave next to no garbage, and looking for it is a seventh of their import time.
     gc.disable()
-    # Whatever a model prints or reads must not touch the two pipes.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
     try:
-        while requests.peek(1):
-            step, out, scratch = pickle.load(requests)
-            _serve(step, out, scratch, requests, replies)
-    except (BrokenPipeError, EOFError):
+        _Worker().serve()
+    except EOFError:
         pass
     except Exception:
         traceback.print_exc()
-    # The host has gone. Take along anything that a model started.
+    # The host has gone. Take along the steps, and anything that a model started.
     os.killpg(0, signal.SIGKILL)
 
 
-def _serve(step: Step, out: Path, scratch: Path, requests: IO[bytes], replies: IO[str]) -> None:
-    for name in filter(None, (step.kind.function, step.kind.preload)):
-        resolve_name(name)
-    # The reply comes through a pipe, since a full disk is one of the things that it has to tell.
-    ended, held = os.pipe()
-    os.set_blocking(ended, False)
-    child = os.fork()
-    if child == 0:
+class _Worker:
+    def __init__(self) -> None:
+        self._host = Connection(os.dup(0))
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self._running: dict[int, Connection] = {}
+
+    def serve(self) -> None:
+        # A step's end is told by signal: its connection may outlive it, in a process it started.
+        signals, signalled = os.pipe()
+        os.set_blocking(signalled, False)
+        signal.set_wakeup_fd(signalled)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        while True:
+            if signals in wait([signals, self._host]):
+                os.read(signals, 1024)
+                self._tell_exits()
+            else:
+                self._start(Connection(recv_handle(self._host)))
+
+    def _start(self, channel: Connection) -> None:
+        os.set_inheritable(channel.fileno(), False)
+        step, out, scratch = channel.recv()
+        for name in filter(None, (step.kind.function, step.kind.preload)):
+            # The fork then fails in the same way, and tells why. Other steps go on.
+            with suppress(Exception):
+                resolve_name(name)
+        if child := os.fork():
+            self._running[child] = channel
+            return
         try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for connection in (self._host, *self._running.values()):
+                connection.close()
             # The step's collections then neither walk nor copy the pages that it inherits.
             gc.freeze()
             gc.enable()
-            os.write(held, json.dumps(_run(step, out, scratch, replies)).encode())
+            channel.send(("pid", os.getpid()))
+            # Not through a file, since a full disk is one of the things that it tells.
+            channel.send(("outcome", _run(step, out, scratch, channel)))
         finally:
             os._exit(0)
-    os.close(held)
-    # If the child dies the pipe closes, unless a process that it started still holds it.
-    while True:
-        ready, _, _ = select.select([requests.fileno(), ended], [], [], 1)
-        if requests.fileno() in ready:
-            raise EOFError
-        pid, status = os.waitpid(child, 0 if ready else os.WNOHANG)
-        if pid:
-            break
-    try:
-        reply = json.loads(os.read(ended, _PIPE_BYTES))
-    except (OSError, ValueError):
-        reply = {"error": "CaseError", "message": death(os.waitstatus_to_exitcode(status))}
-    os.close(ended)
-    replies.write(json.dumps(reply) + "\n")
+
+    def _tell_exits(self) -> None:
+        for child in list(self._running):
+            pid, status = os.waitpid(child, os.WNOHANG)
+            if pid:
+                # The host has hung up on a step that it killed.
+                with self._running.pop(child) as channel, suppress(ConnectionError):
+                    channel.send(("exit", os.waitstatus_to_exitcode(status)))
 
 
-def _run(step: Step, out: Path, scratch: Path, replies: IO[str]) -> dict[str, Any]:
+def _run(step: Step, out: Path, scratch: Path, channel: Connection) -> Exception | None:
+    """What the host is to raise."""
     last_report = 0.0
 
     def progress(share: float) -> None:
         nonlocal last_report
         if time.monotonic() - last_report > _PROGRESS_EVERY_S:
             last_report = time.monotonic()
-            replies.write(json.dumps({"progress": share}) + "\n")
+            channel.send(("progress", share))
 
     # Should memory run out, the kernel is to kill this step and not the run.
     if (score := Path("/proc/self/oom_score_adj")).exists():
@@ -95,11 +108,11 @@ def _run(step: Step, out: Path, scratch: Path, replies: IO[str]) -> dict[str, An
         step.run(out, scratch, progress)
     except BaseException as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return {"error": "disk"}
+            return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
         kinds = (UnsupportedError, CaseError, UserError)
         kind = next((kind for kind in kinds if isinstance(error, kind)), CaseError)
-        return {"error": kind.__name__, "message": _explain(error, step)}
-    return {}
+        return kind(_explain(error, step))
+    return None
 
 
 def _explain(error: BaseException, step: Step) -> str:

@@ -41,7 +41,7 @@ def run_plan(plan: Plan, options: Options, display: Display) -> "Run":
 
 
 def _construct_early(plan: Plan, sources: Sources) -> None:
-    """A model with no data waits for nothing, so each worker can load torch for one at once."""
+    """A model with no data waits for nothing, so the worker can load torch for it at once."""
 
     def construct(case: Case) -> None:
         # The builder keeps a failure, and raises it again when the case is built.

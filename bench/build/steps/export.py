@@ -1,9 +1,9 @@
 """Exporting a bundle to ONNX."""
 
 import itertools
+from importlib import import_module
 
-# The check imports this on first use. Here a worker pays for it once, not at every step.
-import onnxruntime  # noqa: F401
+import onnx
 
 from bench.build.export import export_onnx
 from bench.build.fvcore_count import fvcore_macs
@@ -15,6 +15,11 @@ from bench.files import write_json
 from bench.graph.target import Target
 
 _MOST_CHECKS = 8
+
+# An export loads all these on first use. Here the worker pays for them once, not at every step.
+for _name in ("numpy.ma", "onnxruntime", *(f"torch.onnx.symbolic_opset{n}" for n in range(7, 21))):
+    import_module(_name)
+onnx.defs.has("Add")
 
 
 def export(job: Job, target: Target) -> None:
