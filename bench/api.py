@@ -12,9 +12,8 @@ from bench.config.document import Document
 from bench.config.load import read_suite
 from bench.plan.plan import make_plan
 from bench.results.run import Run
-from bench.run.options import Options
+from bench.run.options import Options, run_command
 from bench.run.progress import Display
-from bench.run.record import run_command
 from bench.run.runner import run_plan
 
 

@@ -13,7 +13,8 @@ from functools import cache
 from pathlib import Path
 
 from bench.build.step import Step
-from bench.build.workers import Progress, Stopped, Workers, default_count
+from bench.build.worker_link import Progress, Worker
+from bench.build.workers import Stopped, Workers, default_count
 from bench.cache.store import Cache, Entry
 from bench.errors import CaseError, UserError
 
@@ -22,7 +23,7 @@ _STEPS_IN_FLIGHT = 64
 
 
 class Cluster(Workers):
-    def __init__(self, address: str, count: int) -> None:
+    def __init__(self, address: str, count: int, started: Worker | None) -> None:
         try:
             from distributed import Client
         except ImportError as error:
@@ -31,7 +32,7 @@ class Cluster(Workers):
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise UserError(f"no Dask scheduler answers at {address}: {error}") from error
-        super().__init__(count)
+        super().__init__(count, started)
         self.count = max(_STEPS_IN_FLIGHT, sum(self._client.nthreads().values()))
 
     def run(self, step: Step, out: Path, scratch: Path, progress: Progress) -> None:

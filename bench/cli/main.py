@@ -6,8 +6,6 @@ import io
 import os
 import signal
 import sys
-import threading
-from contextlib import suppress
 from typing import NoReturn
 
 import typer
@@ -49,33 +47,38 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
-    status = 1
-    # Registered first, so that it runs after the libraries' own clean-ups.
-    atexit.register(lambda: _leave_threads_behind(status))
-    try:
-        _run()
-    except SystemExit as stop:
-        status = int(stop.code or 0)
-        raise
-
-
-def _leave_threads_behind(status: int) -> None:
-    """A stopped run's threads may be inside Arrow, whose pool would wait for them for ever."""
-    if status and threading.active_count() > 1:
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(status)
-
-
-def _run() -> None:
-    # Walking pandas' objects for garbage, as they load and again at exit, is a fifth of a table.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    """Sets the process up, and ends it."""
+    # Walking pandas' objects for garbage as they load is a tenth of a table.
+    gc.set_threshold(500_000)
+    # Otherwise numpy's idle threads spin, on cores that the worker or a timing needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # systemd and CI stop a job with SIGTERM. Unwind as for Ctrl-C, so that nothing is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A label that the locale cannot spell is not to cost the table at the end of a run.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 1
+    # Registered first, so that it runs after the libraries' own clean-ups.
+    atexit.register(lambda: _end_at_once(status))
+    try:
+        run_command_line()
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+        raise
+
+
+def _end_at_once(status: int) -> None:
+    """Python would go on to free every object, which is slow, and then to close Arrow's pool,
+    which waits for ever if a stopped run's thread is inside it."""
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = status or 1
+    os._exit(status)
+
+
+def run_command_line() -> None:
     try:
         app()
     except UserError as error:

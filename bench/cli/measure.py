@@ -58,14 +58,14 @@ def measure(
     lists = {"runtimes": runtime, "precisions": precision, "batch": batch, "threads": threads}
     suite: dict[str, Any] = {"name": "measure", "models": [entry | {"dataset": dataset}]}
     suite |= {key: values for key, values in lists.items() if values}
-    plan = make_plan(Document("bench measure", Path.cwd(), suite), profile or (), host or ())
+    document = Document("bench measure", Path.cwd(), suite)
 
     given = {"input": inputs, "param": params, "runtime": runtime, "precision": precision}
     given |= {"weights": [weights] if weights else None, "dataset": [dataset] if dataset else None}
     flags = {**given, "batch": batch, "threads": threads, "profile": profile, "host": host}
     words = [f"--{flag}={value}" for flag, values in flags.items() for value in values or ()]
     options = Options(shlex.join(["bench", "measure", model, *words]), out)
-    finished = run_in_terminal(plan, options)
+    finished = run_in_terminal(lambda: make_plan(document, profile or (), host or ()), options)
     from bench.report.profile import print_profile
 
     show_and_exit(finished, print_profile, out)

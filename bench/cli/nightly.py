@@ -44,9 +44,8 @@ def nightly(
     from bench.nightly.history import History, default_folder
     from bench.nightly.summary import print_comparison
     from bench.plan.plan import make_plan
-    from bench.run.options import Options
+    from bench.run.options import Options, run_command
     from bench.run.progress import Display
-    from bench.run.record import run_command
 
     if reason and not accept:
         raise UserError("--reason goes with --accept.")

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,17 +50,19 @@ def run(
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at a failed case.")] = False,
 ) -> None:
     """Train, export, time and score every case of a suite."""
-    from bench.config.load import read_suite
-    from bench.plan.plan import make_plan
 
-    plan = make_plan(read_suite(suite), profile or (), host or ())
+    def plan() -> "Plan":
+        from bench.config.load import read_suite
+        from bench.plan.plan import make_plan
+
+        return make_plan(read_suite(suite), profile or (), host or ())
+
     if dry_run:
         from bench.run.preview import preview
 
-        print(preview(plan))
+        print(preview(plan()))
         return
-    from bench.run.options import Options
-    from bench.run.record import run_command
+    from bench.run.options import Options, run_command
 
     command = run_command(suite, profile or (), host or ())
     if weights_from:
@@ -73,14 +76,18 @@ def run(
     show_and_exit(finished, print_summary, out)
 
 
-def run_in_terminal(plan: "Plan", options: "Options") -> "Run":
+def run_in_terminal(plan: Callable[[], "Plan"], options: "Options") -> "Run":
     """Import what needs pandas only after this, which loads it while it waits for others."""
-    from rich.console import Console
+    from bench.build.worker_link import Worker
 
-    from bench.run.progress import Display
-    from bench.run.runner import run_plan
+    # It loads its libraries while this process loads its own, and plans.
+    with closing(Worker()) as worker:
+        from rich.console import Console
 
-    return run_plan(plan, options, Display(Console(stderr=True)))
+        from bench.run.progress import Display
+        from bench.run.runner import run_plan
+
+        return run_plan(plan(), options, Display(Console(stderr=True)), worker)
 
 
 def show_and_exit(

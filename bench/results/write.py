@@ -10,20 +10,25 @@ from bench.files import whole, write_json, write_text
 from bench.results.columns import COLUMNS
 from bench.results.run import FORMAT_VERSION, TABLES
 
-_DTYPES = {"text": "string", "count": "Int64"}
+_DTYPES: dict[str, Any] = {"text": "string", "count": "Int64"}
 
 
 def results_frame(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """Rows as the results table: every known column, typed, with the axes after `variant`."""
-    found = pd.DataFrame(list(rows), dtype=object)
-    axes = [name for name in found if str(name).startswith("axis_")]
+    found = dict.fromkeys(name for row in rows for name in row)
+    axes = [name for name in found if name.startswith("axis_")]
     if strays := set(found) - set(axes) - set(COLUMNS):
         raise ValueError(f"not in bench.results.columns: {strays}")
+
+    def column(name: str) -> Any:
+        values = [row.get(name) for row in rows]
+        if name in COLUMNS:
+            return pd.array(values, dtype=_DTYPES.get(COLUMNS[name].kind, "float64"))
+        return _axis(pd.Series(values, dtype=object))
+
     names = list(COLUMNS)
     after = names.index("variant") + 1
-    found = found.reindex(columns=[*names[:after], *axes, *names[after:]])
-    typed = found.astype({n: _DTYPES.get(c.kind, "float64") for n, c in COLUMNS.items()})
-    return typed.assign(**{str(name): _axis(found[name]) for name in axes})
+    return pd.DataFrame({name: column(name) for name in (*names[:after], *axes, *names[after:])})
 
 
 def _axis(values: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -1,7 +1,6 @@
 """`run.json`: what was asked for, on what data, on which machines."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,6 @@ _LIBRARIES = ("torch", "onnx", "onnxruntime", "numpy", "fvcore")
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
-
-
-def run_command(suite: str, profiles: Sequence[str], hosts: Sequence[str]) -> str:
-    named = [f"--profile={name}" for name in profiles] + [f"--host={host}" for host in hosts]
-    return shlex.join(["bench", "run", suite, *named])
 
 
 def run_record(plan: Plan, command: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Starting a run. Its machines, its workers and its own libraries all come up side by side."""
+"""Starting a run. Its machines, its worker and its own libraries all come up side by side."""
 
 import functools
 import threading
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bench.build.builder import Builder
 from bench.build.sources import Sources
+from bench.build.worker_link import Worker
 from bench.build.workers import Workers, default_count
 from bench.cache.store import Cache
 from bench.config.profile import Profile
@@ -21,9 +22,11 @@ if TYPE_CHECKING:
     from bench.results.run import Run
 
 
-def run_plan(plan: Plan, options: Options, display: Display) -> "Run":
+def run_plan(
+    plan: Plan, options: Options, display: Display, started: Worker | None = None
+) -> "Run":
     cache = Cache()
-    with cache.in_use(), closing(_workers(options)) as workers, ExitStack() as programs:
+    with cache.in_use(), closing(_workers(options, started)) as workers, ExitStack() as programs:
         waiting = "Waiting for another run to finish timing on this machine."
         workers.on_wait = functools.cache(lambda: display.say(waiting))
         sources = Sources(Builder(cache, workers, display.step), plan.document.folder)
@@ -53,10 +56,10 @@ def _construct_early(plan: Plan, sources: Sources) -> None:
         threading.Thread(target=construct, args=(case,), daemon=True).start()
 
 
-def _workers(options: Options) -> Workers:
+def _workers(options: Options, started: Worker | None) -> Workers:
     count = options.jobs or default_count()
     if options.cluster is None:
-        return Workers(count)
+        return Workers(count, started)
     from bench.build.cluster import Cluster
 
-    return Cluster(options.cluster, count)
+    return Cluster(options.cluster, count, started)

@@ -83,4 +83,4 @@ def test_every_file_that_runs_in_a_step_keys_one():
     keyed = {path for kind in every for pattern in kind.code for path in root.glob(pattern)}
     unkeyed = {path.stem for path in set(root.glob("build/**/*.py")) - keyed}
     on_the_host = {"artifacts", "builder", "cluster", "kinds", "sources", "workers"}
-    assert unkeyed == {"__init__", "step", "worker", *on_the_host}
+    assert unkeyed == {"__init__", "step", "worker", "worker_link", *on_the_host}

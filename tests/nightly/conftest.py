@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench.cli.main import main
+from bench.cli.main import run_command_line
 from bench.nightly import night, remeasure
 from bench.nightly.history import History
 from bench.run.options import Options
@@ -45,10 +45,9 @@ def command(monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
-        monkeypatch.setattr("signal.signal", lambda *_: None)
         monkeypatch.setenv("COLUMNS", "300")
         with pytest.raises(SystemExit) as stopped:
-            main()
+            run_command_line()
         return stopped.value.code, "".join(capsys.readouterr())
 
     return run
