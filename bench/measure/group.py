@@ -209,12 +209,13 @@ class Group:
                 traffic.add(case.measurement, case.subject, executed(), self._cache_kib(case))
 
     def _cache_kib(self, case: _Case) -> int | None:
-        """What was detected is the CPU's cache, which a model on the GPU does not use."""
         profile = self.device.profile
-        detected = profile.last_level_cache_kib == self.device.state["last_level_cache_kib"]
-        if detected and is_on_gpu(case.subject.runtime, profile.model_dump()):
+        if profile.last_level_cache_kib:
+            return profile.last_level_cache_kib
+        if is_on_gpu(case.subject.runtime, profile.model_dump()):
             return int(self.ask("gpu_cache_kib", case=case.spec))
-        return profile.last_level_cache_kib
+        detected_kib: int | None = self.device.state["last_level_cache_kib"]
+        return detected_kib
 
     def _memory(self, case: _Case) -> None:
         try:

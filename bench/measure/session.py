@@ -109,11 +109,7 @@ def _greet(
 
 
 def _filled(profile: Profile, state: Json) -> Profile:
-    detected = {
-        "opset": profile.opset or opset_for(state["runtimes"]),
-        "last_level_cache_kib": profile.last_level_cache_kib or state["last_level_cache_kib"],
-    }
-    return profile.model_copy(update=detected)
+    return profile.model_copy(update={"opset": profile.opset or opset_for(state["runtimes"])})
 
 
 def opset_for(runtimes: Json) -> int:

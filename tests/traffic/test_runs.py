@@ -71,7 +71,7 @@ def test_an_unknown_cache_size_is_a_reason(tmp_path):
     calls = random_calls(tmp_path / "calls", (1, 8))
     case = subject(exported(tmp_path / "net", nn.Sequential(nn.Linear(8, 8)), calls), calls)
     with connect(Profile(name="cpu")) as device:
-        blind = dataclasses.replace(device, profile=Profile(name="cpu"))
+        blind = dataclasses.replace(device, state=device.state | {"last_level_cache_kib": None})
         result = measure(blind, [case], tmp_path, passes=["layers", "dram"], sustain_s=0.1)["net"]
     assert "last_level_cache_kib" in result.missing["dram_modelled_mb"]
     assert result.layers["bytes"].isna().all() and "dram_modelled_mb" not in result.columns
@@ -105,6 +105,10 @@ def test_under_tensorrt(tmp_path, monkeypatch):
     with connect(Profile(name="gpu", runtimes=("tensorrt",), last_level_cache_kib=1000)) as device:
         result = measure(device, [case], tmp_path, passes=["layers", "dram"], sustain_s=0.1)["net"]
         assert min(roofline.probe(device, "tensorrt", Measure()).values()) > 0
+        # On a Jetson the size that a user states may well be the CPU's.
+        alike = dataclasses.replace(device, state=device.state | {"last_level_cache_kib": 1000})
+        again = measure(alike, [case], tmp_path, passes=["dram"], sustain_s=0.1)["net"]
+    assert again.details["traffic"]["cache_kib"] == 1000
     assert result.columns["dram_modelled_mb"] == approx(WEIGHTS_MB, rel=0.01)
     assert list(result.layers["bytes"]) == approx([4.2e6, 33e3], rel=0.15)
     assert "engine's layers" in result.details["traffic"]["graph"]
