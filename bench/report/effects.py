@@ -16,7 +16,8 @@ from bench.report.study import BEST_OF_K, TOP_1, Arena, Study
 _FIGURES = ("cost", "val", "test")
 _FIXED = ("model", "params", "weights", "inputs", "adapter", "train", "int8")
 COLUMNS = (
-    *("dataset", "profile", "batch", "model", "axis", "from", "to", "held", "cost", "score"),
+    *("dataset", "data_source", "profile", "batch", "model", "axis", "from", "to", "held"),
+    *("cost", "score", "timed_apart"),
     *(f"{figure}_{part}" for figure in _FIGURES for part in ("change", "margin", "verdict")),
     *("arena", "from_point", "to_point"),
 )
@@ -30,7 +31,7 @@ def effects(study: Study, noise: Noise) -> pd.DataFrame:
     """
     points = study.points.reset_index()
     axes = [*axes_of(points), *SETTINGS]
-    points = points[["point", "run", "model", "variant", "status", *axes]]
+    points = points[["point", "run", "model", "variant", "status", "data_source", *axes]]
     records = points.astype(object).where(points.notna(), None).to_dict("records")
     unswept = [_unswept(run.record["suite"]) for run in study.runs]
     for point in records:
@@ -47,6 +48,7 @@ def effects(study: Study, noise: Noise) -> pd.DataFrame:
                     {
                         "arena": number,
                         "dataset": arena.dataset,
+                        "data_source": old["data_source"],
                         "profile": arena.profile,
                         "batch": arena.batch,
                         "model": old["model"],
@@ -100,7 +102,9 @@ def changes(noise: Noise, arena: Arena, old: int, new: int) -> dict[str, Any]:
     score, k = arena.score, noise.study.k
     if score in BEST_OF_K and k[old] != k[new]:
         score = TOP_1[score]
-    row: dict[str, Any] = {"cost": arena.cost, "score": score}
+    groups = noise.study.timing_group[[old, new]]
+    timed_apart = bool(0 <= groups.min() < groups.max())
+    row: dict[str, Any] = {"cost": arena.cost, "score": score, "timed_apart": timed_apart}
     a, b = np.searchsorted(arena.ids, [old, new])
     for figure, column in zip(_FIGURES, (arena.cost, score and f"val_{score}", score), strict=True):
         ranking = noise.ranking(arena, column) if column else None

@@ -17,6 +17,9 @@ from bench.results.timing import Timings
 
 # Latency ratios are worked out a pair at a time. This many cover every pair of 63 points.
 MOST_PAIRS = 2000
+# A case's own interval covers only what varied while it was timed. From one timing to the next,
+# one file's p50 moves by some 4% on a steady machine, and by more on others.
+DRIFT = 0.1
 
 Bools = NDArray[np.bool_]
 
@@ -52,9 +55,9 @@ class Noise:
         return Ranking(values, loss, margins, np.fmax(margins, 0) + loss[:, None] < loss)
 
     def _latency_margins(self, arena: Arena, p50_ms: Floats) -> Floats:
-        """Paired within a timing group; between groups, from each side's own interval."""
+        """Paired within a timing group; between groups, each side's own interval and drift."""
         low, high = (self.study.values(f"latency_p50_{end}_ms")[arena.ids] for end in ("lo", "hi"))
-        half = (high - low) / 2
+        half = (high - low + DRIFT * p50_ms) / 2
         margins: Floats = half[:, None] + half
         timed = self.study.points.loc[arena.ids, ["run", "timing_group", "timed_case"]]
         for (run, _), group in timed[~np.isnan(p50_ms)].groupby(["run", "timing_group"]):

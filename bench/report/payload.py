@@ -58,13 +58,16 @@ def _study(study: Study, noise: Noise) -> dict[str, Any]:
         "crowds": crowds(study),
         "runs": [
             {
+                "name": name,
                 "path": shell_path(run.folder),
                 "rooflines": {
                     names[profile]: machine.get("roofline")
                     for profile, machine in run.record["machines"].items()
                 },
             }
-            for run, names in zip(study.runs, study.profile_names, strict=True)
+            for run, name, names in zip(
+                study.runs, study.run_names, study.profile_names, strict=True
+            )
         ],
     }
 

@@ -111,4 +111,6 @@ def _cell(row: dict[Any, Any], name: str) -> str:
     text = show_change(row["cost" if figure == "cost" else "score"], row[name])
     if part == "margin":
         return text.replace("+", "±")
-    return text + (" (tie)" if row[f"{figure}_verdict"] == "tie" else "")
+    marks = ["tie"] * (row[f"{figure}_verdict"] == "tie")
+    marks += ["timed apart"] * (figure == "cost" and row["timed_apart"])
+    return f"{text} ({', '.join(marks)})" if marks else text

@@ -45,6 +45,8 @@ class Arena:
     simulated: bool
     validated: bool
     """Whether the dataset has a validation split to choose on."""
+    timed_apart: bool
+    """Whether its latencies come from more than one timing group, and so are not all paired."""
     scores: tuple[str, ...]
     score: str | None
     """The suite's objective. None where nothing was scored."""
@@ -106,6 +108,12 @@ class Study:
     def timings(self) -> list[dict[str, Timings]]:
         """By run, then by timed case."""
         return [timings(run.samples) for run in self.runs]
+
+    @cached_property
+    def timing_group(self) -> Ids:
+        """By point, a number that is equal for those timed together; -1 with no latency."""
+        groups = self.points.groupby(["run", "timing_group"], dropna=False).ngroup()
+        return np.where(np.isnan(self.values("latency_p50_ms")), -1, groups)
 
     @cached_property
     def k(self) -> NDArray[np.float64]:
@@ -183,6 +191,7 @@ class Study:
             ids=ids,
             simulated=bool((points["data_source"] == "simulated").any()),
             validated=validated,
+            timed_apart=len(set(self.timing_group[ids]) - {-1}) > 1,
             scores=scores,
             score=record["objectives"][first["task"]] if scores else None,
             cost=next(costs, DECIDING_COSTS[0]),
@@ -202,8 +211,10 @@ def _stored_name(shown_names: dict[str, str], shown: str) -> str:
 
 
 def _machines(run: Run) -> dict[str, Any]:
+    """A paced call finds cold caches, so a profile at another rate has other latencies."""
+    rate_hz = run.record["measure"].get("rate_hz")
     return {
-        name: (machine["profile"], [machine["state"].get(key) for key in _HARDWARE])
+        name: (machine["profile"], [machine["state"].get(key) for key in _HARDWARE], rate_hz)
         for name, machine in run.record["machines"].items()
     }
 

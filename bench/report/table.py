@@ -30,6 +30,7 @@ def print_summary(run: Run, console: Console) -> None:
         contest = decision.contest
         marks = ["simulated data"] * contest.arena.simulated
         marks += ["selected on test"] * bool(contest.score and not contest.arena.validated)
+        marks += ["not all timed together"] * contest.arena.timed_apart
         console.print()
         console.print(
             Text.assemble((contest.title, "bold"), *((f" ({m})", "yellow") for m in marks))

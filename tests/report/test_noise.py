@@ -62,7 +62,7 @@ def test_pairs_past_the_limit_take_a_typical_margin(tmp_path, monkeypatch):
     assert (ranking([run], "latency_p50_ms").beats == np.triu(np.ones((6, 6)), 1)).all()
 
 
-def test_latencies_of_two_runs_differ_only_if_their_own_intervals_part(tmp_path):
+def test_latencies_of_two_runs_tie_if_their_own_intervals_overlap(tmp_path):
     runs = [
         write(tmp_path / name, [case(name, ms)])
         for name, ms in (("a", 1.0), ("b", 1.06), ("c", 1.5))
@@ -91,3 +91,13 @@ def test_seeds_that_agree_leave_the_margin_to_the_tracks(tmp_path):
             for name in "ab" for seed in range(2)]  # fmt: skip
     # Each case's own error is 0.005, so that of a difference of two means of two is too.
     assert ranking([write(tmp_path, rows)], "val_ade").margin[0, 1] == pytest.approx(0.01, rel=0.2)
+
+
+def test_drift_between_timing_groups_is_no_difference(tmp_path):
+    """As read for one file in two real runs: each interval is ±1%, and they lie 4% apart."""
+    rows = [
+        case(name, ms, timing_group=group, latency_p50_lo_ms=ms * 0.99, latency_p50_hi_ms=ms * 1.01)
+        for name, ms, group in (("a", 1, "x"), ("b", 1.04, "y"), ("c", 1.04, "x"), ("d", 1.2, "y"))
+    ]
+    found = ranking([write(tmp_path, rows, timing_noise=0.002)], "latency_p50_ms")
+    assert found.beats[0].tolist() == [False, False, True, True]

@@ -281,6 +281,14 @@ def test_lanes_cost_only_and_failed_runs_on_one_page(page_of, tmp_path):
         assert page.locator("#detail .drawings polyline").count() == 2
 
 
+def test_two_runs_of_one_variant_are_told_apart(page_of, tmp_path):
+    runs = [write(tmp_path / name, [case("a", ms, ade=0.5)]) for name, ms in (("x", 1), ("y", 2))]
+    with page_of(*runs) as page:
+        assert texts(page, ".answer .eyebrow .badge") == ["not all timed together"]
+        assert "+1.00 ms (100%, timed apart)" in texts(page, ".losers")[0]
+        assert texts(page, "#results td:nth-child(2)") == ["x", "y"]
+
+
 def test_the_page_names_no_home_folder(tmp_path, monkeypatch):
     home = tmp_path / "home" / "someone"
     monkeypatch.setattr(Path, "home", lambda: home)

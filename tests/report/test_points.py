@@ -112,3 +112,11 @@ def test_runs_that_chose_on_other_data_or_by_another_metric_share_no_front(tmp_p
         run("not scored", None),
     ]
     assert [len(Study([first, other]).arenas) for other in others] == [1, 2, 2, 2, 1]
+
+
+def test_runs_at_different_call_rates_share_no_front(tmp_path):
+    runs = [
+        write(tmp_path / name, [case("a", 1, ade=0.5)], measure={"rate_hz": rate_hz})
+        for name, rate_hz in (("flat-out", None), ("paced", 10))
+    ]
+    assert [arena.profile for arena in Study(runs).arenas] == ["cpu (flat-out)", "cpu (paced)"]

@@ -175,3 +175,16 @@ def test_tables_and_pages_import_nothing_heavy():
     code = "import sys, bench.report.page; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "plotly", "scipy.stats", "onnx"} & set(loaded)
+
+
+def test_simulated_data_and_unpaired_latencies_are_marked(tmp_path):
+    rows = [
+        case(f"tcn depth={d}", d, ade=0.5, axis_depth=d, timing_group=g, data_source="simulated")
+        for d, g in ((1, "x"), (2, "x"), (3, "y"))
+    ]
+    run = write(tmp_path, rows)
+    paired, apart = bench("table", run.folder, "--rows", "effects").splitlines()[-2:]
+    assert paired.split()[0] == "simulated"
+    assert "timed apart" not in paired
+    assert "+1.00 ms (timed apart)" in apart
+    assert "(not all timed together)" in summary(run)

@@ -25,10 +25,11 @@ function profilesCard(arena) {
       (p) => `${p.variant} · ${p.precision}`,
     ),
   ];
+  const runOf = (point) => (study.runs.length > 1 ? `${point.run_name}, ` : "");
   const entry = (point, several) =>
     h(
       "div",
-      several && h("small", `${point.runtime}, ${point.threads} thr. `),
+      several && h("small", runOf(point), `${point.runtime}, ${point.threads} thr. `),
       h(
         "button.link",
         {

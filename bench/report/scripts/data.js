@@ -14,6 +14,7 @@ function unpack(name) {
 
 const study = await unpack("study").json();
 const { columns, arenas } = study;
+columns.run_name = { label: "Run", kind: "text" };
 
 const points = study.points.label.map((_, id) => {
   const point = Object.fromEntries(
@@ -21,6 +22,7 @@ const points = study.points.label.map((_, id) => {
   );
   return Object.assign(point, {
     id,
+    run_name: study.runs[point.run].name,
     notes: point.notes?.split("\n") ?? [],
     missing: JSON.parse(point.missing ?? "{}"),
   });

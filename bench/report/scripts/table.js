@@ -1,6 +1,7 @@
 // The sortable table of every point, and its downloads.
 
 const TABLE_ROWS = 50;
+const PLACE = ["run_name", "dataset", "profile", "batch", "runtime", "precision", "threads", "k"];
 
 async function download(name) {
   // The byte-order mark is what tells Excel that the file is UTF-8.
@@ -12,9 +13,7 @@ async function download(name) {
 function renderTable() {
   const varies = (column) =>
     distinct(points.map((point) => point[column]).filter((v) => v != null)).length > 1;
-  const place = ["dataset", "profile", "batch", "runtime", "precision", "threads", "k"].filter(
-    varies,
-  );
+  const place = PLACE.filter(varies);
   const scores = distinct(
     arenas
       .filter((a) => a.score)

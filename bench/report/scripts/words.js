@@ -11,6 +11,8 @@ const pointBadges = (point) => [
 const arenaBadges = (arena) => [
   arena.simulated && badge("simulated data", "warn"),
   arena.score && !arena.validated && badge("selected on test", "warn"),
+  arena.timed_apart &&
+    badge("not all timed together", "warn", "Latencies timed apart hold the machine's drift."),
 ];
 
 /** Two points share a best-of-K score only at one K; otherwise its top-1 form is compared. */
@@ -27,7 +29,9 @@ function changeText(column, point, other) {
   const change = point[column] - other[column];
   const percent = Math.abs((100 * change) / other[column]);
   const share = percent < 10 ? percent.toFixed(1) : Math.round(percent).toLocaleString("en");
-  return showChange(column, change) + (Number.isFinite(percent) ? ` (${share}%)` : "");
+  const together = point.run === other.run && point.timing_group === other.timing_group;
+  const apart = columns[column].unit === "ms" && !together ? ", timed apart" : "";
+  return showChange(column, change) + (Number.isFinite(percent) ? ` (${share}%${apart})` : "");
 }
 
 /**
