@@ -30,9 +30,10 @@ def labelled(layers: pd.DataFrame) -> pd.DataFrame:
 
 
 def summed(kernels: pd.DataFrame, by: str) -> pd.DataFrame:
-    """By case and `place` or `op`, in the order of execution."""
-    groups = kernels.groupby(["case", by], sort=False)[[*_FIGURES, "kernels"]]
-    return groups.sum(min_count=1).reset_index()
+    """By case and `place` or `op`, in the order of execution. What one kernel lacks is missing."""
+    figures, keys = kernels[[*_FIGURES, "kernels"]], [kernels["case"], kernels[by]]
+    lacking = figures.isna().groupby(keys, sort=False).any()
+    return figures.groupby(keys, sort=False).sum().mask(lacking).reset_index()
 
 
 def slowest(table: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -289,6 +289,18 @@ def test_two_runs_of_one_variant_are_told_apart(page_of, tmp_path):
         assert texts(page, "#results td:nth-child(2)") == ["x", "y"]
 
 
+def test_a_module_with_an_uncounted_kernel_has_no_macs(page_of, tmp_path):
+    kernels = pd.DataFrame(
+        {"module": ["front.a", "front.a", "front.b"], "op": ["DFT", "Relu", "Gemm"]}
+        | {"macs": [None, 0, 64], "case": "a", "latency_ms": 0.25, "bytes": 8}
+    )
+    run = write(tmp_path, [case("a", 1, ade=0.5, case="a")], tables={"layers": [kernels]})
+    with page_of(run) as page:
+        page.click(".answer h2 .link")
+        page.click("#detail td.layer .link")
+        assert texts(page, "#detail tr:has(.layer) td:nth-child(6)")[:3] == ["–", "–", "64"]
+
+
 def test_the_page_names_no_home_folder(tmp_path, monkeypatch):
     home = tmp_path / "home" / "someone"
     monkeypatch.setattr(Path, "home", lambda: home)

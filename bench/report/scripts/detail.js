@@ -29,6 +29,9 @@ const PANELS = [
   ["Folds and seeds", casesPanel],
 ];
 
+/** A model that is not trained has no seed. */
+const caseWords = ({ fold, seed }) => `fold ${fold}` + (seed == null ? "" : `, seed ${seed}`);
+
 async function openDetail(...shown) {
   const details = await Promise.all(shown.map(detailOf));
   const drawer = byId("detail");
@@ -43,7 +46,7 @@ async function openDetail(...shown) {
       const own = ownCase && cases.length > 1 && cases.find((one) => one.case === point.case);
       return (
         made.get(point) && [
-          h("h3", title, " ", own && h("small", `fold ${own.fold}, seed ${own.seed}`)),
+          h("h3", title, " ", own && h("small", caseWords(own))),
           made.get(point),
         ]
       );

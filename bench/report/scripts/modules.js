@@ -1,7 +1,8 @@
 // Where a model's time goes, by module, and its place under the machine's roofline.
 
+/** What one row lacks, the sum lacks. */
 const sumOf = (rows, index) =>
-  rows.some((row) => row[index] != null) ? rows.reduce((sum, row) => sum + row[index], 0) : null;
+  rows.every((row) => row[index] != null) ? rows.reduce((sum, row) => sum + row[index], 0) : null;
 
 /**
  * [name, latency, MACs, bytes, kernels, the modules inside] for each top-level module. What the
