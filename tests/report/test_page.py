@@ -212,6 +212,31 @@ def test_the_ring_follows_the_choice_on_a_logarithmic_axis(page_of, tmp_path):
                 assert ring[start] + ring[size] / 2 == pytest.approx(centre, abs=1)
 
 
+@pytest.mark.parametrize(
+    ("ade", "told", "dots"),
+    [
+        (2.66, "↑ constant-velocity: 2.66 m at 5.00 µs", 2),
+        (1.3, "constant-velocity: 1.30 m", 3),
+        (0.1, "constant-velocity: 0.100 m", 3),
+    ],
+)
+def test_a_reference_far_behind_leaves_the_plot_to_the_models(page_of, tmp_path, ade, told, dots):
+    rows = [case("a", 0.1, ade=1.2), case("b", 0.2, ade=1.0)]
+    rows.append(case("constant-velocity", 0.005, ade=ade, role="reference"))
+    with page_of(write(tmp_path, rows)) as page:
+        settle(page)
+        assert told in texts(page, "#pareto text")
+        assert "constant-velocity" in front(page)
+        drawn = page.evaluate("pareto.data.flatMap((trace) => trace.customdata ?? []).length")
+        low, high = page.evaluate("pareto.layout.yaxis.range")
+        assert drawn == dots
+        assert (low < ade < high) == (dots == 3)
+        limit_latency(page, 0.01)
+        settle(page)
+        assert winner(page) == "constant-velocity"
+        assert (f"{told} (the choice)" in texts(page, "#pareto text")) == (dots == 2)
+
+
 def test_names_stay_text(page_of, tmp_path):
     names = ["</script><img src=x onerror=alert(1)>", '<a href="x">a</a>&lt;%{x}', "=1+1"]
     markup = names[0]

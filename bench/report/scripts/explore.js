@@ -122,6 +122,7 @@ function renderChoice() {
   const tied = plotted.filter(
     (p) => winner && p !== winner && !level.beats(p.id, winner.id) && !level.beats(winner.id, p.id),
   );
+  const far = score ? farReferences(arena, plotted, column) : [];
 
   renderLadder(decision, rungs.sort(lightFirst), new Set(front));
   const unplotted = among.filter((point) => point[cost] == null || point[column] == null);
@@ -133,6 +134,7 @@ function renderChoice() {
       : plotted.length > MOST_COST_ROWS && `The lightest ${MOST_COST_ROWS} are drawn. `,
     `A thick ring marks the choice, thin rings what ties with it on ${score ? "accuracy" : "cost"}. `,
     tied.length > MOST_RINGS && `Of the ${tied.length} that tie, ${MOST_RINGS} have a ring. `,
+    far.length > 0 && "The arrow marks a reference that lies off the scale. ",
     "Whiskers are each point's own 95% interval; ties come from paired ones, which are narrower. ",
     h("span.screen-only", "Click a point for its details; drag to zoom, double-click to go back. "),
     unplotted.length > 0 &&
@@ -148,7 +150,7 @@ function renderChoice() {
       drawPareto(plot);
     });
   }
-  nextPlot = { contest, plotted, front, winner, tied };
+  nextPlot = { contest, plotted, front, winner, tied, far };
 }
 
 function renderLadder(decision, rungs, front) {

@@ -79,8 +79,11 @@ function circlePath(r) {
 
 let drawn = {};
 
-function drawPareto({ contest, plotted, front, winner, tied }) {
+function drawPareto(plot) {
+  const { contest, winner, tied, far } = plot;
   const { arena, score } = contest;
+  const near = (point) => !far.some(({ variant }) => variant === point.variant);
+  const [plotted, front] = [plot.plotted.filter(near), plot.front.filter(near)];
   const column = score && judged(arena, score);
   const among = score
     ? plotted
@@ -125,44 +128,20 @@ function drawPareto({ contest, plotted, front, winner, tied }) {
   const key = JSON.stringify([contest.title, contest.ids[0], score, view.cost, ...view.hidden]);
   if (drawn.key !== key) drawn = { key, traces: makeTraces().filter(Boolean) };
 
-  const shapes = budgetShapes(
-    "x",
-    arena.budget[view.cost],
-    x.size,
-    range.map((end) => (x.log ? 10 ** end : end)),
-  );
-  let yaxis = axis("", {
-    tickvals: among.map((_, i) => i),
-    ticktext: among.map((p) => plain(p.label)),
-    range: [among.length - 0.4, -0.9],
-  });
-  if (score) {
-    const lines = references(arena, column);
-    const ends = [
-      ...whiskered.flatMap((p) => intervalOf(p, column) ?? []),
-      ...[...among, ...lines].map((p) => p[column]),
-    ];
-    const [low, high] = [Math.min(...ends), Math.max(...ends)];
-    const pad = (high - low || 1) * 0.08;
-    const { unit, higher_is_better: up } = columns[column];
-    const title = [
-      fullLabel(column),
-      unit,
-      arena.simulated && "simulated data",
-      `${up ? "higher" : "lower"} is better`,
-    ];
-    yaxis = axis(title.filter(Boolean).join(", "), { range: [low - pad, high + pad] });
-    shapes.push(...budgetShapes("y", arena.budget[score] ?? arena.budget[column], 1, yaxis.range));
-    shapes.push(...lines.map((point, index) => referenceLine(point, column, contest, index)));
-  }
-  shapes.push(
+  const { yaxis, guides } = score ? scoreAxis(plot, among, whiskered) : namesAxis(among);
+  const costEnds = range.map((end) => (x.log ? 10 ** end : end));
+  const shapes = [
+    ...budgetShapes("x", arena.budget[view.cost], x.size, costEnds),
+    ...guides,
     ...rings(tied.slice(0, MOST_RINGS), 10, { color: MUTED, width: 1 }),
     ...rings(winner ? [winner] : [], 11, { color: INK, width: 2.5 }),
-  );
-  const annotations =
-    among.includes(winner) && score
-      ? [winnerLabel(winner, place(winner[view.cost]), winner[column], range, columns[column])]
-      : [];
+  ];
+  const annotations = [
+    score &&
+      among.includes(winner) &&
+      winnerLabel(winner, place(winner[view.cost]), winner[column], range, columns[column]),
+    far.length > 0 && farLabel(far, column, contest, winner),
+  ].filter(Boolean);
   const xaxis = { ...x.layout, range };
   const layout = { xaxis, yaxis, shapes, annotations, showlegend: Boolean(score) };
   return draw(byId("pareto"), drawn.traces, roomy(layout));
@@ -224,19 +203,93 @@ const references = (arena, column) =>
     ).values(),
   ].map(([first]) => first);
 
+const withIntervals = (among, column) =>
+  among.flatMap((point) => [point[column], ...(intervalOf(point, column) ?? [])]);
+
+/** The references that score so far behind that they would leave the models under half the plot. */
+function farReferences(arena, plotted, column) {
+  const models = plotted.filter((point) => point.role !== "reference");
+  if (models.length < 2) return [];
+  const sign = columns[column].higher_is_better ? -1 : 1;
+  const losses = withIntervals(models, column).map((value) => sign * value);
+  const [best, worst] = [Math.min(...losses), Math.max(...losses)];
+  return references(arena, column).filter((point) => sign * point[column] - worst > worst - best);
+}
+
+const referenceText = (point, column, { k }) =>
+  plain(`${point.variant}${k > 1 ? " (one prediction)" : ""}: ${show(column, point[column])}`);
+
 const referenceLine = (point, column, contest, index) =>
   guide(
     { xref: "paper", x0: 0, x1: 1, y0: point[column], y1: point[column] },
     {
       line: { color: MUTED, width: 1.25, dash: "dash" },
       label: {
-        text: plain(point.variant + (contest.k > 1 ? " (one prediction)" : "")),
+        text: referenceText(point, column, contest),
         textposition: index % 2 ? "end" : "middle",
         yanchor: index % 2 ? "top" : "bottom",
         font: { size: 11, color: MUTED },
       },
     },
   );
+
+/** At the edge that they lie beyond. A line there would be read against the wrong tick. */
+function farLabel(far, column, contest, winner) {
+  const { higher_is_better: up } = columns[column];
+  const row = (point) => {
+    const cost = contest.points.includes(point) && point[view.cost];
+    const at = cost ? ` at ${show(view.cost, cost)}` : "";
+    const text = `${up ? "↓" : "↑"} ${referenceText(point, column, contest)}${at}`;
+    return point.variant === winner?.variant ? `<b>${text} (the choice)</b>` : text;
+  };
+  return {
+    xref: "paper",
+    yref: "paper",
+    x: 0,
+    y: up ? 0 : 1,
+    text: far.map(row).join("<br>"),
+    align: "left",
+    showarrow: false,
+    font: { size: 12, color: INK },
+  };
+}
+
+/** The score's axis, with the lines of the budget and of the references that are near. */
+function scoreAxis({ contest, far }, among, whiskered) {
+  const { arena, score } = contest;
+  const column = judged(arena, score);
+  const lines = references(arena, column).filter((point) => !far.includes(point));
+  const ends = [...withIntervals(whiskered, column), ...[...among, ...lines].map((p) => p[column])];
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  const pad = (high - low || 1) * 0.08;
+  const { unit, higher_is_better: up } = columns[column];
+  // Room for the label of the far references.
+  const room = pad * far.length;
+  const range = up ? [low - pad - room, high + pad] : [low - pad, high + pad + room];
+  const title = [
+    fullLabel(column),
+    unit,
+    arena.simulated && "simulated data",
+    `${up ? "higher" : "lower"} is better`,
+  ];
+  return {
+    yaxis: axis(title.filter(Boolean).join(", "), { range }),
+    guides: [
+      ...budgetShapes("y", arena.budget[score] ?? arena.budget[column], 1, range),
+      ...lines.map((point, index) => referenceLine(point, column, contest, index)),
+    ],
+  };
+}
+
+/** Where nothing was scored, each point has a row. */
+const namesAxis = (among) => ({
+  yaxis: axis("", {
+    tickvals: among.map((_, i) => i),
+    ticktext: among.map((p) => plain(p.label)),
+    range: [among.length - 0.4, -0.9],
+  }),
+  guides: [],
+});
 
 /** On the better side of the winner, where few points can be, and with nothing opaque behind it. */
 function winnerLabel(winner, x, y, [low, high], { higher_is_better: up }) {
