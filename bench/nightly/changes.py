@@ -111,19 +111,32 @@ def score(pair: Pair, column: str) -> tuple[Change, Change]:
         by_fold[now.get("fold")].append(after - before)
         by_seed[now.get("seed")].append(now[column] - was[column])
     tracks = sum(np.mean(draws, axis=0).var() for draws in by_fold.values()) / len(by_fold) ** 2
-    seeds = len(by_seed)
+    seed_variance, seeds = _luck_of_training(pair, column, list(map(fmean, by_seed.values())))
     # Such scores end at 1. From 0.96 to 0.92 is only 4% of the score, but twice the mistakes.
     error, rise = (1 - old, old - new) if COLUMNS[column].higher_is_better else (old, new - old)
 
-    def change(seed_variance: float) -> Change:
-        total = float(tracks) + seed_variance
-        freedom = welch_freedom(seeds - 1, _share(seed_variance, total), _MOST_FREEDOM)
+    def change(luck: float) -> Change:
+        total = float(tracks) + luck
+        freedom = welch_freedom(seeds - 1, _share(luck, total), _MOST_FREEDOM)
         found = Estimate(rise, math.sqrt(total), int(freedom))
         low, high = (_share(rise + side * found.half_width(), error) for side in (-1, 1))
         return Change(old, new, _share(rise, error), found.p_value(), (low, high))
 
-    spread = variance(map(fmean, by_seed.values())) / seeds if seeds > 1 else 0
-    return change(spread), change(0)
+    return change(seed_variance), change(0)
+
+
+def _luck_of_training(pair: Pair, column: str, by_seed: Sequence[float]) -> tuple[float, int]:
+    """The variance that seeds give the mean change, and how many seeds that is known from."""
+    if len(by_seed) > 1:
+        return variance(by_seed) / len(by_seed), len(by_seed)
+    # The old run has one seed. Any others in the new run show how far two trainings lie apart.
+    folds = {pair.new.rows[case].get("fold") for case in pair.cases}
+    scores: dict[Any, list[float]] = defaultdict(list)
+    for row in pair.new.points[pair.point]:
+        if column in row and row.get("fold") in folds:
+            scores[row.get("seed")].append(row[column])
+    means = [fmean(own) for own in scores.values() if len(own) == len(folds)]
+    return (2 * variance(means), len(means)) if len(means) > 1 else (0, 1)
 
 
 def _share(difference: float, of: float) -> float:

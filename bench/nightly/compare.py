@@ -69,24 +69,32 @@ def compare(
     for pair, columns in comparable.items():
         findings += filter(None, (_judge(pair, c, rule, retrials.get(pair)) for c in columns))
         findings += budget.newly_outside(pair)
+    datasets = new.run.record["datasets"]
+    return Comparison(
+        title=f"{new.run.record['name']}: {new.run.folder.resolve().name}",
+        threshold_pct=threshold_pct,
+        points=list(new.points),
+        findings=_told_once(findings),
+        references={r.name: environment_changes(r.side.run, new.run) for r in references},
+        confirming=confirm_on is not None,
+        simulated=[name for name, data in datasets.items() if data["data_source"] == "simulated"],
+    )
+
+
+def _told_once(findings: Sequence[Finding]) -> list[Finding]:
+    """The gravest first. Of those alike but for their reference, the first stands for all."""
     firsts: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict)):
         # A figure that has regressed against one reference needs no doubt about the other.
         kind = "regressed" if finding.verdict == "unconfirmed" else finding.verdict
-        key = kind, finding.cases, finding.column
-        first = firsts.setdefault(key, finding)
-        if finding.reason.startswith(budget.LEFT) and budget.LEFT not in first.reason:
-            firsts[key] = replace(
-                first, reason=f"{first.reason} {finding.reason.partition('. ')[0]}."
-            )
-    return Comparison(
-        title=f"{new.run.record['name']}: {new.run.folder.resolve().name}",
-        threshold_pct=threshold_pct,
-        points=list(dict.fromkeys(map(point_of, new.rows.values()))),
-        findings=list(firsts.values()),
-        references={r.name: environment_changes(r.side.run, new.run) for r in references},
-        confirming=confirm_on is not None,
-    )
+        key = kind, finding.point, finding.column or finding.cases
+        first = firsts.get(key, finding)
+        reason = first.reason
+        if finding.reason.startswith(budget.LEFT) and budget.LEFT not in reason:
+            reason += f" {finding.reason.partition('. ')[0]}."
+        cases = tuple(dict.fromkeys(first.cases + finding.cases))
+        firsts[key] = replace(first, reason=reason, cases=cases)
+    return list(firsts.values())
 
 
 def _judge(pair: Pair, column: str, rule: Rule, retrial: Retrial | None) -> Finding | None:
@@ -100,12 +108,11 @@ def _judge(pair: Pair, column: str, rule: Rule, retrial: Retrial | None) -> Find
 
 
 def _pairs(reference: Reference, new: Side) -> Iterator[Pair]:
-    by_point: dict[Point, list[str]] = defaultdict(list)
-    for case, row in new.rows.items():
-        if case in reference.cases and row["status"] == reference.side.rows[case]["status"] == "ok":
-            by_point[point_of(row)].append(case)
-    for cases in by_point.values():
-        yield Pair(reference.side, new, tuple(cases), reference.name)
+    old = reference.side
+    for rows in new.points.values():
+        ran = (row["case"] for row in rows if row["status"] == "ok")
+        if cases := [c for c in ran if c in reference.cases and old.rows[c]["status"] == "ok"]:
+            yield Pair(old, new, tuple(cases), reference.name)
 
 
 def _incomparable(pair: Pair, column: str) -> str | None:
@@ -127,15 +134,18 @@ def _outcomes(references: Sequence[Reference], new: Side) -> Iterator[Finding]:
         for case in reference.cases
     }
     found: dict[tuple[Verdict, Point, str, str], list[str]] = defaultdict(list)
+    nothing_ran = all(row["status"] != "ok" for row in new.rows.values())
     for case in {**new.rows, **earlier}:
         (old, against), now = earlier.get(case, ({}, "")), new.rows.get(case, {})
         was, status, error = old.get("status"), now.get("status"), now.get("error", "")
         verdict: Verdict
         if status == "failed":
-            age = {"ok": "Newly failing: ", "failed": "Still failing: "}.get(was or "", "")
+            age = {"ok": "It ran, and now fails: ", "failed": "Still failing: "}.get(was or "", "")
             verdict, reason = "failed", age + error
         elif was == "ok" and status == "unsupported":
             verdict, reason = "regressed", f"It ran, and is now unsupported: {error}"
+        elif nothing_ran and status == "unsupported":
+            verdict, reason = "not comparable", f"No case ran: {error}"
         elif was == "ok" and not status:
             verdict, reason = "vanished", "It is not in the new run."
         elif was != "ok" and status == "ok":

@@ -68,6 +68,8 @@ class Comparison:
     """For each run that was compared with, what differs in the environment."""
     confirming: bool
     """Whether files were measured again wherever that could settle something."""
+    simulated: Sequence[str] = ()
+    """The datasets that are. Nights of format 1 do not say."""
 
     @property
     def alarms(self) -> bool:
@@ -95,7 +97,7 @@ class Comparison:
         """A failure stays one: there is no figure to accept."""
 
         def accepted(finding: Finding) -> Finding:
-            if finding.verdict not in ACCEPTABLE or cases.isdisjoint(finding.cases):
+            if finding.verdict not in (*ACCEPTABLE, "improved") or cases.isdisjoint(finding.cases):
                 return finding
             told = f"{reason.rstrip('.')}. " if reason else ""
             told += f"It was {finding.verdict}. {finding.reason}"

@@ -15,7 +15,7 @@ from bench.files import PARTIAL_SUFFIX, read_json, remove, write_text
 from bench.nightly.findings import Comparison, Finding
 from bench.run.folder import folder_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Night:
     baseline: Mapping[str, str]
     """By case, the night that it is pinned to, from this night on."""
     good: Mapping[str, str]
-    """By case, the last night on which it ran with no alarm and no unconfirmed change."""
+    """By case, the last night on which its point had no alarm and no unconfirmed change."""
 
 
 def default_folder(suite_name: str, places: Sequence[str]) -> Path:

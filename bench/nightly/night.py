@@ -12,7 +12,7 @@ from bench.files import link_file, whole
 from bench.nightly.changes import LATENCY, MEMORIES
 from bench.nightly.compare import Reference, compare
 from bench.nightly.exports import write_exports
-from bench.nightly.findings import ALARMS, VERDICTS, Comparison, Finding, Point, Row, point_of
+from bench.nightly.findings import ALARMS, VERDICTS, Comparison, Finding, point_of
 from bench.nightly.history import History, Night
 from bench.nightly.page import write_history
 from bench.nightly.pairs import TRAFFIC, Side
@@ -52,21 +52,22 @@ def run_night(
 def record(history: History, last: Night | None, new: Side, comparison: Comparison) -> Night:
     """Move each case's references on, where tonight was good for it, and publish the night."""
     name = new.run.folder.name
-    held = {
-        case
-        for finding in comparison.findings
-        if finding.verdict in (*ALARMS, "unconfirmed")
-        for case in finding.cases
+    # A point is held back whole, or its seeds would be judged apart from then on.
+    held = {f.point for f in comparison.findings if f.verdict in (*ALARMS, "unconfirmed")}
+    known = last.good if last else {}
+    good = {
+        case: name
+        for case in _ran(new)
+        if case not in known or point_of(new.rows[case]) not in held
     }
-    good = {case: name for case in _ran(new) if case not in held}
     night = Night(
         name,
         new.run.record["finished"],
         comparison,
-        _figures(new, comparison.points),
-        [rows[0]["case"] for rows in _by_point(new.rows).values()],
+        _figures(new),
+        [rows[0]["case"] for rows in new.points.values()],
         baseline=good | dict(last.baseline if last else {}),
-        good=dict(last.good if last else {}) | good,
+        good=dict(known) | good,
     )
     _publish(history, night, new.run)
     return night
@@ -115,12 +116,19 @@ def _references(
     """Each case's last good night, then its baseline; and findings for those that are gone."""
     wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
     if last:
+        # A point's seeds stay together, also where some were added later than the others.
+        points = {case: point_of(row) for case, row in new.rows.items()}
+        moved = {
+            points.get(case, case)
+            for case, name in last.good.items()
+            if last.baseline[case] != name
+        }
         for case, name in last.good.items():
-            wanted["baseline" if last.baseline.get(case) == name else "last good night", name].add(
-                case
-            )
+            if points.get(case, case) in moved:
+                wanted["last good night", name].add(case)
         for case, name in last.baseline.items():
-            wanted["baseline", name].add(case)
+            if points.get(case, case) not in moved or last.good[case] != name:
+                wanted["baseline", name].add(case)
     references, lost = [], []
     for (role, name), cases in sorted(wanted.items(), reverse=True):
         try:
@@ -128,7 +136,7 @@ def _references(
                 Reference(f"{role} {name}", Side(Run.open(history.runs / name)), cases)
             )
         except UserError as error:
-            for point, own in _by_point(new.rows).items():
+            for point, own in new.points.items():
                 if missed := tuple(row["case"] for row in own if row["case"] in cases):
                     lost.append(
                         Finding("not comparable", point, missed, str(error), f"{role} {name}")
@@ -145,21 +153,13 @@ def _with_lost(comparison: Comparison, lost: list[Finding]) -> Comparison:
     )
 
 
-def _by_point(rows: Mapping[str, Row]) -> dict[Point, list[Row]]:
-    found = defaultdict(list)
-    for row in rows.values():
-        found[point_of(row)].append(row)
-    return found
-
-
-def _figures(new: Side, points: Sequence[Point]) -> dict[str, list[float | None]]:
+def _figures(new: Side) -> dict[str, list[float | None]]:
     """What the history page draws: means over folds and seeds, unless one of them is missing."""
-    by_point = _by_point(new.rows)
     objectives = new.run.record["objectives"].values()
     scores = [split + name for name in objectives for split in ("val_", "")]
 
     def means(column: str) -> Iterator[float | None]:
-        for rows in map(by_point.__getitem__, points):
+        for rows in new.points.values():
             whole = all(column in row for row in rows)
             yield float(f"{fmean(row[column] for row in rows):.4g}") if whole else None
 

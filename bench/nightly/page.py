@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bench.nightly.findings import Comparison, labels
+from bench.nightly.findings import POINT, Comparison, labels
 from bench.nightly.history import History, Night
 from bench.nightly.summary import MOST_LINES, context, headline, lines
 from bench.report.figures import SCALES, describe
@@ -27,8 +27,10 @@ def write_history(history: History) -> Path:
 
 def _data(nights: list[Night]) -> dict[str, Any]:
     names = labels(point for night in reversed(nights) for point in night.comparison.points)
+    simulated = {dataset for night in nights for dataset in night.comparison.simulated}
     points: dict[Any, dict[str, Any]] = {
         point: {"label": label, "figures": {}, "marks": [], "baseline": None}
+        | {"simulated": point[POINT.index("dataset")] in simulated}
         for point, label in names.items()
     }
     for index, night in enumerate(nights):

@@ -31,6 +31,10 @@ class Side:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.rows = rows_of(run.results)
+        self.points: dict[Point, list[Row]] = {}
+        """The folds and seeds of each."""
+        for row in self.rows.values():
+            self.points.setdefault(point_of(row), []).append(row)
 
     def details(self, case: str) -> Mapping[str, Any]:
         return self.run.details.get(case, {})

@@ -12,6 +12,7 @@ from bench.nightly.findings import ALARMS, DOUBTS, VERDICTS, Comparison, Finding
 from bench.report.figures import describe, show
 from bench.report.paths import without_home
 from bench.report.sheets import markdown_table, markdown_text
+from bench.report.study import score_of
 from bench.results.columns import COLUMNS
 
 # With these, a summary stays within the 65,536 characters of a comment on GitHub.
@@ -62,7 +63,8 @@ def _change(group: Sequence[Finding]) -> str:
     first, column = group[0], group[0].column
     if column is None:
         return ""
-    label = describe(column).label
+    on_test = score_of(column) is not None and not column.startswith("val_")
+    label = describe(column).label + " (test)" * on_test
     shares = [finding.change for finding in group if finding.change is not None]
     if len(shares) > 1:
         return f"{label} {_percent(min(shares))} to {_percent(max(shares))}"
@@ -84,6 +86,8 @@ def context(comparison: Comparison) -> Iterator[str]:
     for name, changed in comparison.references.items():
         what = f"the environment differs: {'; '.join(changed)}" if changed else "same environment"
         yield without_home(f"Against {name}: {what}.")
+    if comparison.simulated:
+        yield f"Scores are from simulated data in: {', '.join(comparison.simulated)}."
     if not comparison.confirming:
         yield "Without --confirm, a machine that ran faster can hide a slower model."
     if comparison.references:

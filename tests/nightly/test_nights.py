@@ -47,7 +47,9 @@ def test_a_case_pins_itself_on_the_first_night_that_it_runs(tonight, history):
         accept(history, ["all"], "")
     second = tonight([model()])
     assert list(second.baseline.values()) == [second.name]
-    assert "Newly failing" in tonight([failed()]).comparison.findings[0].reason
+    for _ in range(2):
+        [finding] = tonight([failed()]).comparison.findings
+        assert finding.reason == "It ran, and now fails: out of memory"
 
 
 def test_a_vanished_case_is_told_until_it_is_accepted(tonight, history):
@@ -113,3 +115,47 @@ def test_a_damaged_night_is_named(tonight, history):
     path.write_text("{")
     with pytest.raises(UserError, match=f"{path.name} is damaged"):
         tonight([model()])
+
+
+def test_a_night_on_which_nothing_runs_is_not_good(tonight, history):
+    unsupported = failed(status="unsupported", error="no tensorrt")
+    night = tonight([unsupported])
+    assert night.comparison.state == "doubt"
+    assert "No case ran: no tensorrt" in (history.folder / "summary.md").read_text()
+    assert verdicts(tonight([unsupported, model("other")])) == [("new", "other", "")]
+
+
+def test_the_reason_for_accepting_a_gain_is_kept(tonight, history):
+    tonight([model()])
+    tonight([model(extra_ms=-0.2)])
+    accept(history, ["net"], "A narrower encoder")
+    [finding] = history.latest().comparison.findings
+    assert finding.reason.startswith("A narrower encoder. It was improved.")
+
+
+def seeds(*errors, **columns):
+    return [model(seed=seed, ade=ade, weights=ade, **columns) for seed, ade in enumerate(errors)]
+
+
+def test_seeds_that_were_added_later_are_judged_with_the_first(tonight):
+    tonight(seeds(1.0))
+    tonight(seeds(1.0, 1.1, 0.9))
+    unlucky_first_seed = tonight(seeds(1.1, 0.9, 1.0))
+    assert not unlucky_first_seed.comparison.alarms
+    assert verdicts(tonight(seeds(1.3, 1.4, 1.2))) == [("regressed", "net", "last good night")]
+
+
+def test_a_point_whose_seeds_have_different_baselines_is_told_once(tonight):
+    first = tonight(seeds(1.0))
+    second = tonight(seeds(1.0, 1.0))
+    night = tonight(seeds(1.0, 1.0, extra_ms=0.2))
+    assert verdicts(night) == [("regressed", "net", "last good night")]
+    assert set(night.good.values()) == {second.name}
+    assert set(night.baseline.values()) == {first.name, second.name}
+
+
+def test_one_seed_that_fails_for_a_night_is_not_judged_apart_afterwards(tonight):
+    tonight(seeds(1.0, 1.1, 0.9))
+    night = tonight([failed(), *seeds(1.0, 1.1, 0.9)[1:]])
+    assert len(set(night.good.values())) == 1
+    assert verdicts(tonight(seeds(1.1, 0.9, 1.0))) == []

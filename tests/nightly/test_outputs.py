@@ -77,7 +77,7 @@ def test_a_long_summary_fits_in_a_comment(tmp_path, command):
         (model(extra_ms=0.2), ["--confirm"], 1, "Alarm: 1 regressed"),
         (model(extra_ms=0.2), ["--confirm", "--threshold", 30], 0, "No regression"),
         (model(extra_ms=0.2), ["--confirm", "--accept", "net"], 0, "1 accepted"),
-        (failed(), ["--accept", "net"], 1, "Newly failing"),
+        (failed(), ["--accept", "net"], 1, "It ran, and now fails"),
         (model(), ["--threshold", "nan"], 2, "a percentage above 0"),
         (model("other"), [], 2, "no case in common"),
     ],
@@ -102,11 +102,29 @@ def test_the_history_page(need, tonight, history):
         assert page.locator("#points tr.chosen td").all_inner_texts()[4:] == ["+20.0%", "regressed"]
         page.locator("#strip button").nth(1).click()
         assert page.inner_text("#night h2").startswith("No regression")
+        page.locator("#trend").scroll_into_view_if_needed()
+        dot = page.locator("#trend .scatterlayer .point").last.bounding_box()
+        page.mouse.click(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
+        page.wait_for_selector("#night h2.alarm")
         page.get_by_label("Figure").select_option(label="MACs")
         page.get_by_label("Filter").fill("=1")
         page.locator("#points .link").click()
         assert page.inner_text("#chosen") == FORMULA
         assert page.locator("img").count() == 0
+
+
+def test_scores_on_simulated_data_or_on_test_are_marked(need, tonight, history):
+    for ade in (1.0, 1.2):
+        tonight([model(ade=ade, weights=ade, data_source="simulated")], selected_on="test")
+    summary = (history.folder / "summary.md").read_text()
+    assert "ADE (test) 1.00 m → 1.20 m" in summary
+    assert "Scores are from simulated data in: roads." in summary
+    need(find_chromium(), "needs Chromium")
+    path = history.folder / "history.html"
+    with chromium() as browser, opened(browser, path, "#trend .main-svg") as page:
+        assert page.locator("#chosen .badge").count() == 0
+        page.get_by_label("Figure").select_option(label="ADE (test)")
+        assert page.inner_text("#chosen .badge") == "simulated data"
 
 
 def test_the_systemd_units_are_valid():

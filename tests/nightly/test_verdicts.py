@@ -126,13 +126,18 @@ def test_the_environment_is_told(judge):
         (model(), failed(), [("failed", None)]),
         (failed(), failed(), [("failed", None)]),
         (model(), failed(status="unsupported"), [("regressed", None)]),
-        (failed(status="unsupported"), failed(status="unsupported"), []),
+        (failed(status="unsupported"), failed(status="unsupported"), [("not comparable", None)]),
         (failed(), model(), [("fixed", None)]),
         (model(), model("other"), [("vanished", None), ("new", None)]),
     ],
 )
 def test_each_figure(judge, old, new, found):
     assert verdicts(judge([old], [new])) == found
+
+
+def test_a_case_that_stays_unsupported_beside_one_that_runs_is_no_finding(judge):
+    rows = [model(), failed("other", status="unsupported")]
+    assert verdicts(judge(rows, rows)) == []
 
 
 def test_memory_that_a_new_runtime_adds_is_a_regression(judge, device):
@@ -242,3 +247,11 @@ def test_modelled_traffic(judge, old_mb, new_mb, weights, settings, verdict):
     old, new = model(dram_modelled_mb=old_mb), model(dram_modelled_mb=new_mb, weights=weights)
     found = verdicts(judge([old], [new], **settings))
     assert found == [(verdict, "dram_modelled_mb")] * bool(verdict)
+
+
+@pytest.mark.parametrize(
+    ("errors", "verdict"), [((1.1, 0.9, 1.0), "unconfirmed"), ((1.5, 1.51, 1.49), "regressed")]
+)
+def test_one_old_seed_is_judged_by_the_spread_of_the_new_seeds(judge, errors, verdict):
+    new = [model(seed=seed, ade=error, weights=1) for seed, error in enumerate(errors)]
+    assert verdicts(judge([model()], new)) == [(verdict, "val_ade"), ("new", None)]

@@ -18,6 +18,8 @@ const view = { night: latest, column: Object.keys(columns)[0], point: null, filt
 
 const day = (night) => night.finished.slice(0, 10);
 const verdictOf = (verdict) => h(`span.verdict.${VERDICTS[verdict]?.[0] ?? "plain"}`, verdict);
+const simulatedBadge = (point) =>
+  point.simulated && isScore(view.column) && badge("simulated data", "warn");
 const marksOf = (point) => point.marks.filter(([, , column]) => !column || column === view.column);
 
 function showNight(index) {
@@ -65,14 +67,14 @@ function showTrend() {
     return trace(indexes, (i) => values[i] ?? scale.low, () => verdict, style);
   });
   const pinned = scaled(values[point.baseline]);
-  put(byId("chosen"), point.label);
+  put(byId("chosen"), point.label, simulatedBadge(point));
   const layout = {
     xaxis: axis("", { type: "date" }),
     yaxis: scale.layout,
     showlegend: marks.length > 0,
     shapes: pinned == null ? [] : [guide({ y0: pinned, y1: pinned, xref: "paper", x0: 0, x1: 1 })],
   };
-  return draw(byId("trend"), [line, ...marks], roomy(layout));
+  draw(byId("trend"), [line, ...marks], roomy(layout), showNight);
 }
 
 function sparkline(values) {
@@ -104,7 +106,7 @@ function pointRow(point) {
   };
   return h(
     point === view.point ? "tr.chosen" : "tr",
-    h("td", h("button.link", { onclick }, point.label)),
+    h("td", h("button.link", { onclick }, point.label), simulatedBadge(point)),
     h("td", sparkline(values)),
     num(show(view.column, pinned)),
     num(show(view.column, now)),
@@ -126,7 +128,7 @@ function showPoints() {
   const listed = having.filter((point) => point.label.toLowerCase().includes(view.filter));
   const headers = ["Variant", "Every night", ["Baseline"], ["Latest"], ["Change"], "Verdict"];
   put(byId("points"), grid(headers, someRows(listed, pointRow, 40)));
-  return showTrend();
+  showTrend();
 }
 
 put(
@@ -154,9 +156,7 @@ if (view.column) {
     choice("Figure", figures, view.column, change("column")),
     h("label", "Filter", h("input", { type: "search", oninput })),
   );
-  showPoints().then(() =>
-    byId("trend").on("plotly_click", (event) => showNight(event.points[0].customdata)),
-  );
+  showPoints();
 } else {
   byId("trend").closest("section").hidden = true;
 }

@@ -65,7 +65,8 @@ const guide = (ends, more = {}) => ({
 });
 const guideAtX = (x) => guide({ x0: x, x1: x, yref: "paper", y0: 0, y1: 1 });
 
-async function draw(element, traces, { margin, ...layout }) {
+/** `onclick` is given the `customdata` of what was clicked. */
+async function draw(element, traces, { margin, ...layout }, onclick = null) {
   const first = !element.data;
   await Plotly.react(
     element,
@@ -89,10 +90,10 @@ async function draw(element, traces, { margin, ...layout }) {
     },
     { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset" },
   );
-  if (first) {
+  if (first && onclick) {
     element.on(
       "plotly_click",
-      ({ points: [hit] }) => hit.customdata != null && openDetail(points[hit.customdata]),
+      ({ points: [hit] }) => hit.customdata != null && onclick(hit.customdata),
     );
   }
 }

@@ -77,6 +77,9 @@ function circlePath(r) {
   return `M${r},0C${r},${k} ${turns.join("S")}Z`;
 }
 
+const paint = (traces, layout) =>
+  draw(byId("pareto"), traces, layout, (id) => openDetail(points[id]));
+
 let drawn = {};
 
 function drawPareto(plot) {
@@ -88,8 +91,7 @@ function drawPareto(plot) {
   const among = score
     ? plotted
     : plotted.toSorted((a, b) => a[view.cost] - b[view.cost]).slice(0, MOST_COST_ROWS);
-  if (!among.length)
-    return draw(byId("pareto"), [], { xaxis: { visible: false }, yaxis: { visible: false } });
+  if (!among.length) return paint([], { xaxis: { visible: false }, yaxis: { visible: false } });
   const x = scaledAxis(
     view.cost,
     among.map((point) => point[view.cost]),
@@ -144,7 +146,7 @@ function drawPareto(plot) {
   ].filter(Boolean);
   const xaxis = { ...x.layout, range };
   const layout = { xaxis, yaxis, shapes, annotations, showlegend: Boolean(score) };
-  return draw(byId("pareto"), drawn.traces, roomy(layout));
+  return paint(drawn.traces, roomy(layout));
 }
 
 /** The front without the points that are on it only by a tie. */
