@@ -45,7 +45,7 @@ def compare(
     from bench.errors import UserError
     from bench.nightly.compare import compare_runs
     from bench.nightly.exports import write_exports
-    from bench.nightly.findings import point_of, rows_of
+    from bench.nightly.findings import rows_of
     from bench.nightly.remeasure import stored_profiles
     from bench.nightly.summary import print_comparison
     from bench.results.run import Run
@@ -60,8 +60,9 @@ def compare(
     profiles = stored_profiles(after) if confirm else None
     comparison = compare_runs(before, after, threshold, profiles, Display(Console(stderr=True)).say)
     if accept:
-        points = {case: point_of(row) for case, row in rows_of(after.results).items()}
-        comparison = comparison.accepting(comparison.cases_named(accept, points), "")
+        comparison = comparison.accepting(
+            comparison.cases_named(accept, rows_of(after.results)), ""
+        )
     print_comparison(comparison, Console())
     if out:
         write_exports(comparison, after, out)

@@ -81,9 +81,10 @@ class Comparison:
             return "alarm"
         return "doubt" if any(finding.verdict in DOUBTS for finding in self.findings) else "good"
 
-    def cases_named(self, names: Iterable[str], cases: Mapping[str, Point]) -> set[str]:
+    def cases_named(self, names: Iterable[str], rows: Mapping[str, Row]) -> set[str]:
         """All folds and seeds of what each name means: a case, a variant, or `all`."""
-        known = {**{case: f.point for f in self.findings for case in f.cases}, **cases}
+        known = {case: f.point for f in self.findings for case in f.cases}
+        known |= {case: point_of(row) for case, row in rows.items()}
         points: set[Point] = set()
         for name in names:
             found = {p for case, p in known.items() if name in ("all", case, p[0])}

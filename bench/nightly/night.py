@@ -80,9 +80,8 @@ def accept(history: History, names: Sequence[str], reason: str) -> Night:
     with history.held():
         night = history.read(history.names()[-1])
         side = Side(Run.open(history.runs / night.name))
-        points = {case: point_of(row) for case, row in side.rows.items()}
         failed = {case for case, row in side.rows.items() if row["status"] == "failed"}
-        cases = night.comparison.cases_named(names, points) - failed
+        cases = night.comparison.cases_named(names, side.rows) - failed
         if not cases:
             raise UserError("a failed case cannot be accepted: mend it, or exclude it.")
 

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from bench.report import layers
-from bench.report.figures import show, three_digits
+from bench.report.figures import describe, show, three_digits
 from bench.report.table import text_table
-from bench.results.columns import COLUMNS, COSTS, SCORES
+from bench.results.columns import COSTS, SCORES
 from bench.results.run import Run
 
 _MOST_MODULES = 12
@@ -32,17 +32,13 @@ def print_profile(run: Run, console: Console) -> None:
         figures = text_table(["Figure", "Value"], left=[0, 1])
         for column in (*COSTS, *SCORES):
             if pd.notna(case[column.name]):
-                marked = " (modelled)" * (column.kind == "modelled")
-                marked += " (simulated data)" * (
-                    column.kind == "score" and case["data_source"] == "simulated"
-                )
-                figures.add_row(
-                    Text(column.label + marked), Text(show(column.name, case[column.name]))
-                )
+                simulated = column.kind == "score" and case["data_source"] == "simulated"
+                label = describe(column.name).label + " (simulated data)" * simulated
+                figures.add_row(Text(label), Text(show(column.name, case[column.name])))
         console.print(figures)
         for reason in dict.fromkeys(missing.values()):
             labels = dict.fromkeys(
-                COLUMNS[name].label for name in missing if missing[name] == reason
+                describe(name).label for name in missing if missing[name] == reason
             )
             console.print(Text(f"Missing: {', '.join(labels)}: {reason}", "dim"))
         if pd.notna(case["notes"]):

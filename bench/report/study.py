@@ -177,7 +177,7 @@ class Study:
 
         scores = tuple(name for name in SCORE_NAMES if present("val_" * validated + name))
         budget = {
-            column: {side: limit for side, limit in limits.items() if limit is not None}
+            column: limits
             for column, limits in record["budgets"].get(profile, {}).items()
             if not (scores and _of_another_task(score_of(column), first["task"]))
         }

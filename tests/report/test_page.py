@@ -307,11 +307,16 @@ def test_lanes_cost_only_and_failed_runs_on_one_page(page_of, tmp_path):
 
 
 def test_two_runs_of_one_variant_are_told_apart(page_of, tmp_path):
-    runs = [write(tmp_path / name, [case("a", ms, ade=0.5)]) for name, ms in (("x", 1), ("y", 2))]
+    def rows(ms):
+        return [case(f"a depth={d}", ms * d**2, ade=0.5, axis_depth=d) for d in (1, 2)]
+
+    runs = [write(tmp_path / name, rows(ms)) for name, ms in (("x", 1), ("y", 2))]
     with page_of(*runs) as page:
         assert texts(page, ".answer .eyebrow .badge") == ["not all timed together"]
         assert "+1.00 ms (100%, timed apart)" in texts(page, ".losers")[0]
-        assert texts(page, "#results td:nth-child(2)") == ["x", "y"]
+        assert texts(page, "#results td:nth-child(2)") == ["x", "x", "y", "y"]
+        page.click("#effects .link")
+        assert texts(page, "#effects .inner .link") == ["x", "y"]
 
 
 def test_a_module_with_an_uncounted_kernel_has_no_macs(page_of, tmp_path):

@@ -53,6 +53,17 @@ const headline = arenas.flatMap((arena) => arena.contests.filter((c) => c.score 
 /** The column that decisions read: a score's validation twin, where there is one. */
 const judged = (arena, column) => arena.judged[column] ?? column;
 const has = (among, column) => among.some((point) => point[column] != null);
+const trafficOf = (among) =>
+  has(among, "dram_measured_mb") ? "dram_measured_mb" : "dram_modelled_mb";
+const mainCosts = (among) => [
+  "latency_p50_ms",
+  "latency_p99_ms",
+  "peak_memory_mib",
+  "macs",
+  trafficOf(among),
+  "energy_mj",
+  "model_bytes",
+];
 
 /** What the trade-off section shows. `hidden` holds "column=value" for each filter that is off. */
 const view = { contest: null, cost: null, hidden: new Set() };

@@ -2,15 +2,6 @@
 
 // A menu of thousands is slow to build and to read: it holds the points nearest in cost.
 const MOST_RIVALS = 200;
-const MAIN_FIGURES = [
-  "latency_p50_ms",
-  "latency_p99_ms",
-  "peak_memory_mib",
-  "macs",
-  "dram_modelled_mb",
-  "energy_mj",
-  "model_bytes",
-];
 
 // [title, panel, whether it shows the point's own case only and not all its folds and seeds]
 const PANELS = [
@@ -120,7 +111,7 @@ function figuresTable(shown) {
   const scores = arena.score
     ? [judged(arena, arena.score), arena.score, study.top1[arena.score]]
     : [];
-  const main = distinct([...scores, ...MAIN_FIGURES]).filter((name) => all.includes(name));
+  const main = distinct([...scores, ...mainCosts(shown)]).filter((name) => all.includes(name));
   if (!main.length) return null;
   const cell = (point, name) => {
     if (point[name] == null) return h("td.muted", "– ", h("small", whyMissing(point, name)));

@@ -39,21 +39,23 @@ function renderEffects(arena) {
 }
 
 function stepRow(arena, pairs, figures) {
-  const [{ model, axis: name, from, to, held, score }] = pairs;
+  const [{ model, axis: name, from, to, score }] = pairs;
   const notes = distinct(
     pairs.flatMap((e) => [e.from_point, e.to_point].flatMap((id) => points[id].ownNotes)),
   );
-  const compare = (effect, text) =>
+  const compare = (effect) =>
     h(
       "button.link",
       { onclick: () => openDetail(points[effect.from_point], points[effect.to_point]) },
-      text,
+      heldText(effect),
     );
+  const heldText = ({ held, from_point: id }) =>
+    [held, study.runs.length > 1 && points[id].run_name].filter(Boolean).join(" · ") || "all else";
   const inner = (effect) =>
     h(
       "tr.inner",
       h("td"),
-      h("td", compare(effect, effect.held)),
+      h("td", compare(effect)),
       figures.map((f) => effectCell([effect], f)),
     );
   return h(
@@ -68,7 +70,7 @@ function stepRow(arena, pairs, figures) {
     h(
       "td",
       pairs.length === 1
-        ? compare(pairs[0], held || "all else")
+        ? compare(pairs[0])
         : unfolder(`${pairs.length} settings`, () => pairs.map(inner)),
     ),
     figures.map((figure) => effectCell(pairs, figure)),

@@ -64,7 +64,7 @@ function modulesPanel(point, { modules }) {
 
 function rooflinePanel(point, { modules }) {
   const roof = study.runs[point.run].rooflines[point.profile];
-  const traffic = point.dram_measured_mb == null ? "dram_modelled_mb" : "dram_measured_mb";
+  const traffic = trafficOf([point]);
   if (!roof || !point.flops || !point.latency_p50_ms) return null;
   const ridge = roof.gflops / roof.dram_gbps;
   const gflops = (flops, ms) => flops / ms / 1e6;

@@ -19,17 +19,7 @@ function renderTable() {
       .filter((a) => a.score)
       .flatMap((a) => [judged(a, a.score), a.score, study.top1[a.score] ?? a.score]),
   );
-  const traffic = has(points, "dram_measured_mb") ? "dram_measured_mb" : "dram_modelled_mb";
-  const costs = [
-    "latency_p50_ms",
-    "latency_p99_ms",
-    "peak_memory_mib",
-    "macs",
-    traffic,
-    "energy_mj",
-    "model_bytes",
-  ];
-  const figures = [...costs, ...scores].filter((column) => has(points, column));
+  const figures = [...mainCosts(points), ...scores].filter((column) => has(points, column));
   const state = { column: null, descending: false, words: [] };
   const mixed = distinct(arenas.map((arena) => arena.simulated)).length > 1;
   const holder = h("div");
