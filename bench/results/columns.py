@@ -1,4 +1,4 @@
-"""Every column of the results table, besides `axis_<name>`. docs/columns.md defines them."""
+"""Every column of the results table, besides `axis_<name>`. docs/results.md defines them."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
