@@ -1,4 +1,4 @@
-"""A run stored by each released format opens whole. Never write these archives again."""
+"""What each format has stored opens whole. Never write these files again."""
 
 import json
 import shutil
@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from bench import load_results
+from bench.nightly.history import History
+from bench.nightly.page import write_history
 from bench.results.run import FORMAT_VERSION, Run
 from tests.run.suites import bench
 
@@ -35,6 +37,19 @@ def test_format_1_opens_whole(format_1, tmp_path):
     assert (format_1 / "report.html").is_file()
     bench(tmp_path, "export", format_1, "edgevtp depth=2", "--out", "ship")
     assert (tmp_path / "ship/model.onnx").is_file()
+
+
+def test_a_night_of_format_1_opens_whole(tmp_path):
+    stored = Path(__file__).with_name("night-format-1.json")
+    (tmp_path / "nights").mkdir()
+    shutil.copy(stored, tmp_path / "nights/00002-20270105.json")
+    history = History(tmp_path)
+    assert "Module 3 moved most" in write_history(history).read_text()
+
+    history.write(history.latest())
+    written, original = (json.loads(p.read_text()) for p in (*tmp_path.glob("nights/*"), stored))
+    assert written["comparison"].pop("simulated") == []
+    assert written == original | {"format_version": 2}
 
 
 def test_a_newer_format_is_refused(format_1):
