@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 from onnx.inliner import inline_local_functions
 
+from bench.graph.fold import constant_tensors
 from bench.graph.macs import UncountableError, node_macs, spelt_out_macs
 from bench.graph.modules import name_nodes, node_modules
 from bench.graph.onnx_file import Call, graphs, load, nodes, subgraphs
@@ -15,6 +16,8 @@ from bench.graph.shapes import Tensors, graph_runs
 _VIEWS = {"Constant", "Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"}
 # These read only the part of their first input that they return.
 _PICKS = {"Gather", "GatherElements", "GatherND", "Slice"}
+# SiLU, HardSwish and Mish multiply a value by these functions of itself.
+_GATES = {"HardSigmoid", "Sigmoid", "Softplus", "Tanh"}
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,28 @@ def count_graph(path: Path, call: Call) -> Counts:
     modules = node_modules(model)
     found = {}
     for graph, runs in zip(graphs(model.graph), graph_runs(model, call), strict=True):
-        summed = {node.input[0] for node in graph.node if node.op_type == "ReduceSum"}
+        summed, constant = _summed_products(graph), constant_tensors(graph)
         for node in graph.node:
-            macs = _macs(node, runs, summed)
+            # A runtime multiplies weights together once, when it loads the file.
+            macs = 0 if constant.issuperset(node.output) else _macs(node, runs, summed)
             found[node.name] = NodeCount(modules[node.name], node.op_type, macs, _bytes(node, runs))
     return Counts(found)
 
 
+def _summed_products(graph: onnx.GraphProto) -> set[str]:
+    """The results of each Mul that a sum reads, unless it is part of an activation."""
+    gated: dict[str, str] = {}
+    products = set()
+    for node in graph.node:
+        if node.op_type in _GATES:
+            gated[node.output[0]] = gated.get(node.input[0], node.input[0])
+        elif node.op_type == "Mul" and not any(gated.get(n) in node.input[:] for n in node.input):
+            products.add(node.output[0])
+    return products & {node.input[0] for node in graph.node if node.op_type == "ReduceSum"}
+
+
 def _macs(node: onnx.NodeProto, runs: list[Tensors], summed: set[str]) -> int | None:
-    rule = spelt_out_macs if node.op_type == "Mul" and node.output[0] in summed else node_macs
+    rule = spelt_out_macs if summed.intersection(node.output) else node_macs
     try:
         return sum(rule(node, tensors) for tensors in runs)
     except UncountableError:

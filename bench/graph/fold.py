@@ -5,6 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from bench.graph.edit import prune
+from bench.graph.macs import holds_macs
 from bench.graph.onnx_file import SMALL_ELEMENTS, Runner, attributes, is_standard, subgraphs
 from bench.graph.shapes import fixed_tensors, inferred_types
 
@@ -18,6 +19,27 @@ def fold_constants(model: onnx.ModelProto) -> None:
     prune(model)
 
 
+def constant_tensors(graph: onnx.GraphProto) -> set[str]:
+    """The weights, and whatever is computed from them alone."""
+    found = {"", *(tensor.name for tensor in graph.initializer)}
+    for node in graph.node:
+        if _may_fold(node) and found.issuperset(node.input):
+            found.update(node.output)
+    return found
+
+
+def _for_products(graph: onnx.GraphProto) -> set[str]:
+    """The constants that a product makes or takes as a weight, and all that they are made from."""
+    constant = constant_tensors(graph)
+    found: set[str] = set()
+    for node in reversed(graph.node):
+        if holds_macs(node):
+            found.update(constant.intersection([*node.input[:2], *node.output]))
+        if found.intersection(filter(None, node.output)):
+            found.update(node.input)
+    return found
+
+
 def _fold_once(model: onnx.ModelProto) -> bool:
     graph = model.graph
     types = inferred_types(model)
@@ -25,7 +47,7 @@ def _fold_once(model: onnx.ModelProto) -> bool:
     measured = {node.output[0]: node for node in graph.node if node.op_type == "Shape"}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     outputs = {value.name for value in graph.output}
-    known = {"", *weights}
+    known, for_products = {"", *weights}, _for_products(graph)
     folded, kept = [], []
     for node in graph.node:
         if outputs.intersection(node.output) or not _may_fold(node):
@@ -42,8 +64,9 @@ def _fold_once(model: onnx.ModelProto) -> bool:
         elif not known.issuperset(node.input) or not all(name in tensors for name in node.output):
             kept.append(node)
             continue
-        elif node.input:
-            # A large tensor made from small ones would only swell the file.
+        elif node.input and not for_products.intersection(node.output):
+            # A large tensor made from small ones would only swell the file, unless it is a weight,
+            # which INT8 must find stored.
             read = sum(tensors[name].size for name in node.input if name in tensors)
             if sum(tensors[name].size for name in node.output) > max(read, SMALL_ELEMENTS):
                 kept.append(node)

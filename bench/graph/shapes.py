@@ -10,13 +10,23 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
-from bench.graph.edit import fresh_names
-from bench.graph.onnx_file import SMALL_ELEMENTS, Call, Runner, fed_inputs, graphs, is_standard
+from bench.graph.edit import Editor, constants, fresh_names
+from bench.graph.onnx_file import (
+    SMALL_ELEMENTS,
+    Call,
+    Runner,
+    attributes,
+    fed_inputs,
+    graphs,
+    is_standard,
+)
 
 # The spellings of ONNX Runtime's profiler that are not those of TensorProto.
 _PROFILED_TYPES = {"MLFloat16": "float16", "Int4x2": "int4", "UInt4x2": "uint4"}
+# A size times a multiple of this is the same in single and in double precision.
+_EXACT_SCALE = 1 / 64
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,11 @@ def inferred_types(model: onnx.ModelProto, call: Call | None = None) -> dict[str
         if value.type.tensor_type.elem_type
     )
     skeleton = helper.make_model(graph, opset_imports=model.opset_import)
+    for value in skeleton.graph.input:
+        for axis in value.type.tensor_type.shape.dim:
+            if axis.dim_value < 0:  # Some exporters' mark of a dynamic axis.
+                axis.ClearField("dim_value")
+    _hide_misjudged_sizes(skeleton)
     types = {}
     for inner in graphs(onnx.shape_inference.infer_shapes(skeleton, data_prop=True).graph):
         for value in (*inner.value_info, *inner.output, *inner.input):
@@ -74,6 +89,36 @@ def inferred_types(model: onnx.ModelProto, call: Call | None = None) -> dict[str
         for tensor in inner.initializer:
             types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
     return types
+
+
+def _hide_misjudged_sizes(skeleton: onnx.ModelProto) -> None:
+    """A Tile by unknown repeats passes on a tensor's type and rank, and none of its sizes."""
+    fixed, names = constants(skeleton), fresh_names(skeleton, "hidden")
+    for graph in reversed(list(graphs(skeleton.graph))):
+        if not any(_is_misjudged(node, fixed) for node in graph.node):
+            continue
+        repeats = next(names)
+        skeleton.graph.input.append(helper.make_tensor_value_info(repeats, TensorProto.INT64, None))
+        edit = Editor(graph, names)
+        for node in edit:
+            edit.keep(node)
+            for slot, name in enumerate(node.output if _is_misjudged(node, fixed) else ()):
+                if name:
+                    node.output[slot] = next(names)
+                    edit.add("Tile", node.output[slot], repeats, output=name)
+
+
+def _is_misjudged(node: onnx.NodeProto, fixed: dict[str, TensorProto]) -> bool:
+    """Whether ONNX's inference may round the node's sizes otherwise than runtimes do."""
+    if node.op_type in ("Resize", "Upsample"):
+        # 10 × 0.7 is 7 to a runtime, and just under 7 to ONNX. Sizes, being whole, pass.
+        factors = [fixed[name] for name in node.input[1:] if name in fixed]
+        return any((numpy_helper.to_array(tensor) % _EXACT_SCALE).any() for tensor in factors)
+    if node.op_type.endswith("Pool") and (options := attributes(node)).get("ceil_mode"):
+        # Runtimes drop a last window that starts past the input, and ONNX counts it.
+        reach = max(options.get("strides", [1])) + max(options.get("pads", [0]))
+        return bool(reach > min(options["kernel_shape"]))
+    return False
 
 
 def fixed_tensors(types: dict[str, onnx.TypeProto]) -> Tensors:

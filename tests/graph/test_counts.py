@@ -208,3 +208,36 @@ def test_every_tensor_of_an_optimised_graph_has_a_shape(tmp_path):
     assert (shapes["output_0"].shape, shapes["output_0"].nbytes) == ((3, 16, 4, 4), 3072)
     fused = count_graph(tmp_path / "optimised.onnx", calls[0])
     assert (fused.macs, fused.uncounted) == (count_graph(path, calls[0]).macs, [])
+
+
+@pytest.mark.parametrize(
+    ("layer", "side"),
+    [
+        (nn.MaxPool2d(2, 2, padding=1, ceil_mode=True), 5),
+        (nn.AvgPool2d(1, 2, ceil_mode=True), 6),
+        (nn.MaxPool2d(3, 2, ceil_mode=True), 6),
+        (nn.Upsample(scale_factor=0.7), 10),
+    ],
+    ids=str,
+)
+def test_sizes_are_rounded_as_the_runtime_rounds_them(tmp_path, layer, side):
+    calls = batches(2, side, side)
+    path, _ = export(tmp_path, nn.Sequential(layer, nn.Conv2d(2, 4, 1)), calls)
+    assert count_graph(path, calls[0]).macs == 4 * layer(torch.tensor(calls[0]["x0"])).numel()
+
+
+@pytest.mark.parametrize("activation", [functional.hardswish, functional.mish, functional.silu])
+def test_an_activation_before_a_sum_is_no_product(tmp_path, activation):
+    call = random_call((3, 8))
+    path, _ = export(tmp_path, Function(lambda _, x: activation(x).sum(1)), [call], opset=13)
+    assert count_graph(path, call).macs == 0
+
+
+def test_a_product_of_weights_in_a_users_file_is_not_counted(tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["a", "a"], ["w"]),
+        helper.make_node("MatMul", ["x0", "w"], ["y"]),
+    ]
+    weights = {"a": np.eye(8, dtype=np.float32)}
+    path = write_graph(tmp_path / "own.onnx", nodes, {"x0": [None, 8]}, weights)
+    assert count_graph(path, random_call((3, 8))).macs == 3 * 8 * 8
