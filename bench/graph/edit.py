@@ -81,6 +81,23 @@ def prune(model: onnx.ModelProto) -> None:
                 del graph.initializer[index]
 
 
+def separate_scopes(model: onnx.ModelProto) -> None:
+    """Give each tensor a name of its own. Two branches may use one name for different weights."""
+    names = fresh_names(model, "scoped")
+    taken: set[str] = set()
+    for graph in graphs(model.graph):
+        own = {item.name for item in (*graph.input, *graph.initializer)}
+        own.update(name for node in graph.node for name in node.output if name)
+        new = {name: next(names) for name in sorted(own & taken)}
+        taken |= own
+        for inner in graphs(graph) if new else ():
+            for item in (*inner.input, *inner.output, *inner.initializer, *inner.value_info):
+                item.name = new.get(item.name, item.name)
+            for node in inner.node:
+                node.input[:] = [new.get(name, name) for name in node.input]
+                node.output[:] = [new.get(name, name) for name in node.output]
+
+
 def unlist_weights(model: onnx.ModelProto) -> None:
     """Take weights off the list of inputs, where runtimes would not treat them as constant."""
     weights = {tensor.name for tensor in model.graph.initializer}

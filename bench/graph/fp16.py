@@ -19,7 +19,6 @@ _SQUARES = {"Pow", "ReduceL2", "ReduceSumSquare"}
 # These bring any value back within range.
 _TAMING = {
     "Atan",
-    "Div",
     "Exp",
     "InstanceNormalization",
     "LayerNormalization",
@@ -70,9 +69,7 @@ class _Halver:
             if on_sizes or node.op_type in ("Shape", "Size"):
                 self.sizes.update(node.output)
             wide = self._is_wide(node)
-            # One over a value, as in an inverse square root, is as far out of range as the value.
-            inverts = node.op_type == "Div" and node.input[0] in self.weights
-            if wide and (inverts or node.op_type not in _TAMING):
+            if wide and not self._tames(node):
                 self.wide.update(node.output)
             slots = [] if wide or on_sizes else self._half_slots(node)
             if slots:
@@ -93,6 +90,12 @@ class _Halver:
             return _out_of_range(attributes(node)["value"])
         squares = node.op_type in _SQUARES or (node.op_type == "Mul" and len(set(node.input)) == 1)
         return squares or any(name in self.wide and self._is_float(name) for name in node.input)
+
+    def _tames(self, node: onnx.NodeProto) -> bool:
+        if node.op_type != "Div":
+            return node.op_type in _TAMING
+        # A value over its own norm is in range. One over a norm, or squares over a count, is not.
+        return node.input[1] in self.wide and not any(name in self.weights for name in node.input)
 
     def _half_slots(self, node: onnx.NodeProto) -> list[int]:
         """The float inputs that may be halves; none unless every float output then is too."""

@@ -92,6 +92,8 @@ def _operands(node: onnx.NodeProto, weights: Mapping[str, TensorProto]) -> list[
         return []
     if weights[weight].data_type != TensorProto.FLOAT:
         return []
+    if node.op_type.startswith("Conv") and weight != node.input[1]:
+        return []  # The kernel is computed, and the constant is the image.
     options = attributes(node)
     # Runtimes take a scale per output channel only in these forms.
     axis = None

@@ -9,7 +9,7 @@ import onnx
 from bench.errors import CaseError, UnsupportedError
 from bench.graph.adopt import stored_precision
 from bench.graph.calibration import blame, calibrate
-from bench.graph.edit import unlist_weights
+from bench.graph.edit import separate_scopes, unlist_weights
 from bench.graph.fold import fold_constants
 from bench.graph.fp16 import halve
 from bench.graph.int8_rules import Choice
@@ -68,6 +68,7 @@ def _load_float(source: Path, oldest_opset: int) -> onnx.ModelProto:
     if (precision := stored_precision(model)) != "fp32":
         raise UnsupportedError(f"the file is {precision} already. Bring its FP32 original.")
     unlist_weights(model)
+    separate_scopes(model)
     if opset_of(model) < oldest_opset:
         try:
             model = onnx.version_converter.convert_version(model, oldest_opset)

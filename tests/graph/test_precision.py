@@ -3,7 +3,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from torch import nn
 from torch.nn import functional
@@ -16,7 +16,17 @@ from bench.graph.modules import node_modules
 from bench.graph.onnx_file import load
 from bench.graph.precision import to_fp16, to_int8
 from bench.graph.shapes import tensor_shapes
-from tests.graph.exporting import Function, batches, cpu_kernels, export, random_call, run, seeded
+from tests.graph.exporting import (
+    Function,
+    batches,
+    cpu_kernels,
+    export,
+    operators,
+    random_call,
+    run,
+    seeded,
+    write_graph,
+)
 
 
 def fill(x):
@@ -29,6 +39,8 @@ BEYOND_HALF = {
     "filled, then multiplied": lambda x: (fill(x) @ torch.eye(6)) * (x[:, :1] <= 0),
     "layer norm": lambda x: functional.layer_norm(900 * x, (6,)),
     "distance": lambda x: ((900 * x) ** 2).sum(-1).sqrt() / 900,
+    "root mean square": lambda x: (((900 * x) ** 2).sum(-1) / 6).sqrt() / 900,
+    "scaled after masking": lambda x: (fill(x) / 8).softmax(-1),
     "epsilon": lambda x: functional.normalize(x * 0, dim=-1) + x,
     "inverse root": lambda x: (x * 0) * ((x * 0).pow(2).sum(-1, keepdim=True) + 1e-12).rsqrt() + x,
     "large scale": lambda x: x * 1e6 / 2e6,
@@ -172,3 +184,57 @@ def test_int8_keeps_the_bias_of_a_channel_whose_weights_have_died(tmp_path, gain
     # Only the optimised graph, which is what is deployed, holds the bias as an integer.
     (deployed,) = onnxruntime.InferenceSession(path, session_options(1)).run(None, CALLS[0])
     np.testing.assert_allclose(deployed, run(source, CALLS[0])[0], atol=0.05)
+
+
+def test_a_size_declared_as_minus_one_is_not_folded(tmp_path):
+    nodes = [
+        helper.make_node("Shape", ["x0"], ["shape"]),
+        helper.make_node("Gather", ["shape", "axis"], ["rows"]),
+        helper.make_node("Cast", ["rows"], ["count"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("MatMul", ["x0", "w"], ["product"]),
+        helper.make_node("Div", ["product", "count"], ["y"]),
+    ]
+    weights = {"w": np.eye(4, dtype=np.float32), "axis": np.array(0)}
+    source = write_graph(tmp_path / "own.onnx", nodes, {"x0": [-1, 4]}, weights)
+    call = random_call((3, 4))
+    to_int8(source, tmp_path / "int8.onnx", [call], [])
+    np.testing.assert_allclose(run(tmp_path / "int8.onnx", call)[0], call["x0"] / 3, atol=0.01)
+
+
+@pytest.mark.parametrize(("taken", "gain"), [(True, 2), (False, 3)])
+def test_fp16_tells_apart_two_branches_weights_of_one_name(tmp_path, taken, gain):
+    def branch(gain):
+        weight = numpy_helper.from_array(gain * np.eye(4, dtype=np.float32), "w")
+        product = helper.make_node("MatMul", ["x0", "w"], ["product"])
+        result = helper.make_tensor_value_info("product", onnx.TensorProto.FLOAT, None)
+        return helper.make_graph([product], "branch", [], [result], [weight])
+
+    choice = helper.make_node("If", ["taken"], ["y"], then_branch=branch(2), else_branch=branch(3))
+    source = write_graph(
+        tmp_path / "own.onnx", [choice], {"x0": [3, 4]}, {"taken": np.array(taken)}
+    )
+    call = random_call((3, 4))
+    to_fp16(source, tmp_path / "fp16.onnx")
+    np.testing.assert_allclose(run(tmp_path / "fp16.onnx", call)[0], gain * call["x0"], atol=0.01)
+
+
+def test_a_weight_made_from_small_factors_is_quantised_and_not_counted(tmp_path):
+    model = Function(
+        lambda self, x: x @ (self.up.weight @ self.down.weight).repeat(1, 2),
+        down=nn.Linear(64, 2),
+        up=nn.Linear(2, 64),
+    )
+    calls = batches(64)
+    source, _ = export(tmp_path, model, calls)
+    assert operators(source) == {"MatMul": 1}
+    assert to_int8(source, tmp_path / "int8.onnx", calls, [])["float_modules"] == []
+
+
+def test_a_convolution_by_a_computed_kernel_stays_in_float(tmp_path):
+    def forward(self, x):
+        return functional.conv1d(self.image, self.kernels(x), self.kernels.bias)
+
+    model = Function(forward, kernels=nn.Linear(4, 3), image=nn.Parameter(torch.randn(2, 5, 9)))
+    calls = [random_call((3, 5, 4))]
+    facts = to_int8(export(tmp_path, model, calls)[0], tmp_path / "int8.onnx", calls, [])
+    assert (facts["quantised_modules"], facts["float_modules"]) == (["kernels"], [""])
