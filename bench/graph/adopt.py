@@ -16,6 +16,7 @@ from bench.graph.edit import constants
 from bench.graph.macs import holds_macs
 from bench.graph.modules import name_nodes
 from bench.graph.onnx_file import fed_inputs, graphs, load, nodes, opset_of, save, stored_tensors
+from bench.graph.shapes import inferred_types
 from bench.graph.support import check_tensorrt, tensorrt_opset
 from bench.graph.target import DEFAULT_OPSET, Target
 
@@ -74,10 +75,10 @@ def stored_precision(model: onnx.ModelProto) -> str:
     every = nodes(model.graph)
     if any(_QUANTISED.search(node.op_type) for node in every):
         return "int8"
-    stored = constants(model)
+    types = inferred_types(model)
     read = {name for node in every if holds_macs(node) for name in node.input}
-    halves = (stored[name].data_type == onnx.TensorProto.FLOAT16 for name in read & stored.keys())
-    return "fp16" if any(halves) else "fp32"
+    kinds = {types[name].tensor_type.elem_type for name in read & types.keys()}
+    return "fp16" if onnx.TensorProto.FLOAT16 in kinds else "fp32"
 
 
 def graph_inputs(path: Path) -> list[GraphInput]:

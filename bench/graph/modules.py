@@ -7,7 +7,9 @@ character, the node's doc string carries it exactly, with the function after it.
 import ast
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 import onnx
 
@@ -57,25 +59,37 @@ def node_modules(model: onnx.ModelProto) -> dict[str, str]:
 
 def find_modules(model: onnx.ModelProto) -> list[str]:
     """Each node's module, from our mark or else from what its exporter left."""
-    weights = {tensor.name for graph in graphs(model.graph) for tensor in graph.initializer}
+    weights = {tensor.name: tensor for graph in graphs(model.graph) for tensor in graph.initializer}
     every = nodes(model.graph)
     owners = {prefix for name in weights for prefix in lineage(name)}
     scopes = {prefix for node in every for prefix in lineage(_scope_path(node.name))}
+    read: dict[str, list[onnx.TensorProto]] = defaultdict(list)
+    for node in every:
+        read[_scope_path(node.name)] += [weights[name] for name in node.input if name in weights]
+
+    @cache
+    def contents(path: str) -> set[int]:
+        """The exporter renames a weight that it transposes or folds, anew for each use."""
+        return {hash(weight.raw_data) for weight in read[path]}
 
     def find(node: onnx.NodeProto) -> str:
         if node.doc_string.startswith(_MARK):
             return module_of(node)
+        owner = next((name for name in node.input if name in weights), "").rpartition(".")[0]
         for entry in node.metadata_props:
             if entry.key == _DYNAMO_SCOPES:
                 # The modules from the outermost in, then the operation's own name.
-                return str(["", *ast.literal_eval(entry.value)[:-1]][-1])
+                module, operation = ["", "", *ast.literal_eval(entry.value)][-2:]
+                # A layer that a batch norm was folded into is left with the norm's scopes.
+                folded = "batch_norm" in operation and node.op_type.startswith(("Conv", "Gemm"))
+                return str(owner if folded and owner else module)
         if "/" not in node.name:
-            weight = next((name for name in node.input if name in weights), "")
-            return weight.rpartition(".")[0]
+            return owner
         # TorchScript calls the second use of `relu` `relu_1`, which could also be a module's name.
         path = _scope_path(node.name)
         first_use = re.sub(r"_\d+$", "", path)
-        return first_use if first_use in scopes and path not in owners else path
+        again = first_use != path and first_use in scopes and path not in owners
+        return first_use if again and contents(path) <= contents(first_use) else path
 
     return [find(node) for node in every]
 

@@ -77,6 +77,27 @@ def test_modules_are_read_from_torchs_own_names(tmp_path):
     assert list(modules) == ["stage.0.act", "stage.0.ln_1", "stage.0.act"]
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_numbered_module_is_told_from_a_second_use(tmp_path):
+    layers = {name: nn.Linear(4, 4, bias=False) for name in ("fc", "fc_2", "twice")}
+    model = Function(lambda s, x: s.twice(s.twice(s.fc_2(s.fc(x)))), **layers)
+    torch.onnx.export(model, (torch.ones(2, 3, 4),), tmp_path / "a.onnx", dynamo=False)
+    adopt_onnx(tmp_path / "a.onnx", Target(17), tmp_path / "model.onnx")
+    modules = node_modules(load(tmp_path / "model.onnx"))
+    assert [modules[name] for name in modules if "MatMul" in name] == [*layers, "twice"]
+
+
+def test_half_precision_is_seen_behind_a_transpose(tmp_path):
+    steps = [
+        helper.make_node("Cast", ["x0"], ["half"], to=onnx.TensorProto.FLOAT16),
+        helper.make_node("Transpose", ["w"], ["transposed"]),
+        helper.make_node("MatMul", ["half", "transposed"], ["y"]),
+    ]
+    weights = {"w": np.eye(4, dtype=np.float16)}
+    source = write_graph(tmp_path / "a.onnx", steps, {"x0": [2, 4]}, weights)
+    assert adopt_onnx(source, Target(17), tmp_path / "model.onnx")["precision"] == "fp16"
+
+
 def test_a_file_tells_its_precision_and_its_parameters_at_each(tmp_path):
     calls = batches(4, 9)
     model = nn.Sequential(nn.Conv1d(4, 6, 3), nn.Flatten(), nn.Linear(42, 2))

@@ -145,6 +145,17 @@ def test_dynamo_exports_what_tracing_freezes(tmp_path):
     assert b".py" not in path.read_bytes()
 
 
+def test_dynamo_leaves_a_folded_norms_work_with_the_layer_before(tmp_path):
+    model = Function(
+        lambda self, x: self.head(self.stem(x).reshape(int(x.shape[0]), 6)),
+        stem=nn.Sequential(nn.Conv2d(2, 6, 3), nn.BatchNorm2d(6)),
+        head=nn.Sequential(nn.Linear(6, 3), nn.BatchNorm1d(3)),
+    )
+    path, facts = export(tmp_path, model, batches(2, 3, 3))
+    assert facts["exporter"] == "dynamo"
+    assert set(node_modules(load(path)).values()) == {"", "stem.0", "head.0"}
+
+
 def test_one_near_tie_passes_but_many_do_not(tmp_path):
     def picker(bias):
         return Function(lambda _, x, y: y.gather(1, (x + torch.tensor([0, bias])).topk(1).indices))
