@@ -15,12 +15,22 @@ from bench.errors import CaseError, UnsupportedError
 from bench.graph.edit import constants
 from bench.graph.macs import holds_macs
 from bench.graph.modules import name_nodes
-from bench.graph.onnx_file import fed_inputs, graphs, load, nodes, opset_of, save, stored_tensors
+from bench.graph.onnx_file import (
+    attributes,
+    fed_inputs,
+    graphs,
+    load,
+    nodes,
+    opset_of,
+    save,
+    stored_tensors,
+)
 from bench.graph.shapes import inferred_types
 from bench.graph.support import check_tensorrt, tensorrt_opset
 from bench.graph.target import DEFAULT_OPSET, Target
 
 _QUANTISED = re.compile("Quantize|Dequantize|QLinear|QGemm|QAttention|Integer|NBits")
+_OTHER_PRECISIONS = re.compile(r"BFLOAT16|DOUBLE|FLOAT[468]E.+|U?INT(2|4|16)")
 # The other inputs of these are scales and zero points.
 _WEIGHT_SLOTS = {
     **dict.fromkeys(["DequantizeLinear", "QuantizeLinear", "Resize", "Upsample"], (0,)),
@@ -72,13 +82,23 @@ def adopt_onnx(source: Path, target: Target, path: Path) -> dict[str, Any]:
 
 def stored_precision(model: onnx.ModelProto) -> str:
     """The precision that a file already has, as a suite would name it."""
-    every = nodes(model.graph)
+    every, types = nodes(model.graph), inferred_types(model)
+    read = {name for node in every if holds_macs(node) for name in node.input}
+    read |= {node.input[0] for node in every if node.op_type == "DequantizeLinear"}
+    kinds = {
+        onnx.TensorProto.DataType.Name(types[name].tensor_type.elem_type)
+        for name in read & types.keys()
+    }
+    packed = (node for node in every if node.op_type == "MatMulNBits")
+    kinds |= {f"INT{attributes(node).get('bits', 4)}" for node in packed}
+    if others := sorted(filter(_OTHER_PRECISIONS.fullmatch, kinds)):
+        raise UnsupportedError(
+            f"the file computes in {' and '.join(others)}, which is none of fp32, fp16 and int8. "
+            "Bring its FP32 original."
+        )
     if any(_QUANTISED.search(node.op_type) for node in every):
         return "int8"
-    types = inferred_types(model)
-    read = {name for node in every if holds_macs(node) for name in node.input}
-    kinds = {types[name].tensor_type.elem_type for name in read & types.keys()}
-    return "fp16" if onnx.TensorProto.FLOAT16 in kinds else "fp32"
+    return "fp16" if "FLOAT16" in kinds else "fp32"
 
 
 def graph_inputs(path: Path) -> list[GraphInput]:

@@ -98,6 +98,22 @@ def test_half_precision_is_seen_behind_a_transpose(tmp_path):
     assert adopt_onnx(source, Target(17), tmp_path / "model.onnx")["precision"] == "fp16"
 
 
+@pytest.mark.parametrize("kind", ["BFLOAT16", "FLOAT8E4M3FN", "INT4", "INT16"])
+def test_another_precision_is_not_passed_off_as_one_of_ours(tmp_path, kind):
+    number = getattr(onnx.TensorProto, kind)
+    weights = {"w": np.eye(4).astype(helper.tensor_dtype_to_np_dtype(number))}
+    if kind == "BFLOAT16":
+        first = helper.make_node("Cast", ["x0"], ["a"], to=number)
+        product = helper.make_node("MatMul", ["a", "w"], ["y"])
+    else:
+        weights["scale"] = np.array(1, np.float32)
+        first = helper.make_node("DequantizeLinear", ["w", "scale"], ["b"])
+        product = helper.make_node("MatMul", ["x0", "b"], ["y"])
+    source = write_graph(tmp_path / "a.onnx", [first, product], {"x0": [2, 4]}, weights, 21)
+    with pytest.raises(UnsupportedError, match=f"computes in {kind},"):
+        adopt_onnx(source, Target(17), tmp_path / "model.onnx")
+
+
 def test_a_file_tells_its_precision_and_its_parameters_at_each(tmp_path):
     calls = batches(4, 9)
     model = nn.Sequential(nn.Conv1d(4, 6, 3), nn.Flatten(), nn.Linear(42, 2))
