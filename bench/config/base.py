@@ -48,6 +48,17 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("give at least one value.")
+    seen = set()
+    for value in map(repr, values):
+        if value in seen:
+            raise ValueError(f"{value} is listed twice.")
+        seen.add(value)
+    return values
+
+
 class _OrOne:
     @staticmethod
     def __get_pydantic_json_schema__(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -62,6 +73,8 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 
 # `profiles: cpu` means `profiles: [cpu]`.
 Several = Annotated[tuple[Item, ...], BeforeValidator(_as_list), _OrOne]
+# The values of an axis of the grid: with none, its cases would vanish.
+Choices = Annotated[Several[Item], AfterValidator(_distinct)]
 # A path as written in a YAML file, which is relative to that file.
 RelativePath = Annotated[Path, AfterValidator(_beside_file)]
 

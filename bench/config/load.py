@@ -1,5 +1,6 @@
 """Finding suites and profiles, by name or by path."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,26 @@ def read_suite(name: str) -> Document:
     return Document.read(_find("suite", "suites", name, Path()))
 
 
-def load_profile(name: str, named_in: Document | None = None, place: Place = ()) -> Profile:
+@dataclass(frozen=True)
+class ProfileNames:
+    """What a suite may call a profile, from the most general name to the most particular."""
+
+    own: tuple[str, ...]
+    inherited: tuple[str, ...]
+    """Those of the profiles that it extends."""
+
+
+def load_profile(name: str) -> Profile:
+    return load_named_profile(name)[0]
+
+
+def load_named_profile(
+    name: str, named_in: Document | None = None, place: Place = ()
+) -> tuple[Profile, ProfileNames]:
     """The profile with everything it extends. `named_in` is the file that names it, if one does."""
     chain: list[Path] = []
+    names: tuple[str, ...] = ()
     settings: dict[str, Any] = {}
-    first = None
     wanted: str | None = name
     while wanted is not None:
         try:
@@ -31,12 +47,10 @@ def load_profile(name: str, named_in: Document | None = None, place: Place = ())
             raise named_in.error(place, str(error)) if named_in else error from None
         chain.append(path.resolve())
         named_in, place = Document.read(path), ("extends",)
-        first = first or named_in
-        own = {"name": path.stem, **named_in.content}
-        wanted = named_in.parse(Profile, own).extends
-        settings = {**own, **settings}
-    assert first is not None
-    return first.parse(Profile, settings)
+        own = named_in.parse(Profile, {"name": path.stem, **named_in.content})
+        settings = own.model_dump(exclude_unset=True) | settings
+        names, wanted = (path.stem, own.name, *names), own.extends
+    return Profile(**settings), ProfileNames(own=names[-2:], inherited=names[:-2])
 
 
 def _find(kind: str, shelf: str, name: str, folder: Path, skip: list[Path] | None = None) -> Path:

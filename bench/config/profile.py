@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from bench.config.base import Section, Several
+from bench.config.base import Choices, Section, Several
 
 Runtime = Literal["torch", "onnxruntime", "tensorrt"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -18,7 +18,7 @@ class Profile(Section):
     """An SSH destination. None means this machine."""
     python: Several[str] | None = None
     """A path, or a command as a list. Default: this Python here, `python3` over SSH."""
-    runtimes: Several[Runtime] = ("onnxruntime",)
+    runtimes: Choices[Runtime] = ("onnxruntime",)
     threads: PositiveInt = 1
     cores: Several[NonNegativeInt] | None = None
     """The CPU cores to stay on."""

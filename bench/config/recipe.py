@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from bench.config.base import Section, Several
+from bench.config.base import Choices, Section, Several
 
 
 class Teacher(Section):
@@ -17,7 +17,7 @@ class Teacher(Section):
 
 class Recipe(Section):
     steps: PositiveInt = 1500
-    seeds: Several[NonNegativeInt] = (0,)
+    seeds: Choices[NonNegativeInt] = (0,)
     batch_size: PositiveInt | None = None
     """Samples per step. Default: the task's."""
     learning_rate: PositiveFloat = 3e-3

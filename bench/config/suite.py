@@ -1,9 +1,8 @@
 """A suite as it is written. `bench.plan` checks what its names refer to."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     JsonValue,
@@ -12,23 +11,10 @@ from pydantic import (
     model_validator,
 )
 
-from bench.config.base import Section, Several
+from bench.config.base import Choices, Section, Several
 from bench.config.measure import Measure
 from bench.config.profile import Precision, Runtime
 from bench.config.recipe import Int8, Recipe
-
-Item = TypeVar("Item")
-
-
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values:
-        raise ValueError("give at least one value.")
-    seen = set()
-    for value in map(repr, values):
-        if value in seen:
-            raise ValueError(f"{value} is listed twice.")
-        seen.add(value)
-    return values
 
 
 def _batch(value: Any) -> Any:
@@ -47,7 +33,6 @@ def _short_for(key: str, forms: Any) -> BeforeValidator:
     )
 
 
-Choices = Annotated[Several[Item], AfterValidator(_distinct)]
 Batch = Annotated[
     int | Literal["scene"], PlainValidator(_batch, json_schema_input_type=int | Literal["scene"])
 ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bench.config.base import shipped
 from bench.config.document import Document
-from bench.config.profile import Profile
+from bench.config.load import ProfileNames
 from bench.config.suite import Bound, Suite
 from bench.errors import unknown
 from bench.plan.datasets import Data
@@ -14,22 +14,25 @@ from bench.results.columns import NUMERIC, TASK_SCORES
 def objectives(document: Document, suite: Suite, datasets: Sequence[Data]) -> dict[str, str]:
     """By task."""
     chosen = {data.dataset.task: data.task.objective for data in datasets}
+    offered = {task: (*TASK_SCORES[task], *(["metric"] if suite.metric else [])) for task in chosen}
+    asked: dict[str, str] = {}
     for index, name in enumerate(suite.objective):
-        offered = {
-            task: (*TASK_SCORES[task], *(["metric"] if suite.metric else [])) for task in chosen
-        }
         tasks = [task for task, scores in offered.items() if name in scores]
         if not tasks:
             valid = {score for scores in offered.values() for score in scores}
             raise document.error(("objective", index), unknown("score", name, valid))
-        chosen.update(dict.fromkeys(tasks, name))
-    return chosen
+        asked.update(dict.fromkeys(tasks, name))
+    for index, name in enumerate(suite.objective):
+        if name not in asked.values():
+            message = f"a task has one objective, and '{name}' is followed by another."
+            raise document.error(("objective", index), f"{message} Put one in a `budget`.")
+    return chosen | asked
 
 
 def budgets(
-    document: Document, suite: Suite, names: Mapping[str, Sequence[str]]
+    document: Document, suite: Suite, names: Mapping[str, ProfileNames]
 ) -> dict[str, dict[str, dict[str, float]]]:
-    """By profile. `names` gives each profile that runs the names that a budget may call it by."""
+    """By profile. Under several of its names, the most particular wins."""
     known = known_profiles(suite, names)
 
     def bound(*place: str) -> dict[str, float]:
@@ -48,21 +51,16 @@ def budgets(
     result = {}
     for profile, aliases in names.items():
         result[profile] = dict(shared)
-        for alias in aliases:
+        for alias in (*aliases.inherited, *aliases.own):
             result[profile].update(own.get(alias, {}))
     return result
 
 
-def known_profiles(suite: Suite, names: Mapping[str, Sequence[str]]) -> set[str]:
+def known_profiles(suite: Suite, names: Mapping[str, ProfileNames]) -> set[str]:
     """What a suite may call a profile, whether or not this run uses it."""
-    on_shelf = (path.stem for path in shipped("hardware_profiles").glob("*.yaml"))
-    return {*map(_stem, suite.profiles), *on_shelf}.union(*names.values())
-
-
-def profile_names(profile: Profile) -> list[str]:
-    """What it extends, then its own name, so that the last budget wins."""
-    return [_stem(profile.extends) if profile.extends else profile.name, profile.name]
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("/")[2].removesuffix(".yaml").removesuffix(".yml")
+    listed = (name.rpartition("/")[2] for name in suite.profiles)
+    return {
+        *(name.removesuffix(".yaml").removesuffix(".yml") for name in listed),
+        *(path.stem for path in shipped("hardware_profiles").glob("*.yaml")),
+        *(name for each in names.values() for name in (*each.inherited, *each.own)),
+    }

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.config.document import Document
-from bench.config.load import load_profile
+from bench.config.load import ProfileNames, load_named_profile
 from bench.config.profile import Profile
 from bench.config.suite import ModelEntry, Suite
 from bench.errors import UserError
@@ -24,14 +24,13 @@ class Plan:
     document: Document
     suite: Suite
     profiles: tuple[Profile, ...]
-    profile_names: Mapping[str, Sequence[str]]
-    """What a budget may call each profile: first the one that it extends, then its own names."""
+    profile_names: Mapping[str, ProfileNames]
     variants: tuple[Variant, ...]
     metric: Code | None
 
     @cached_property
     def cases(self) -> list[Case]:
-        own = {profile: names[1:] for profile, names in self.profile_names.items()}
+        own = {profile: names.own for profile, names in self.profile_names.items()}
         return [
             case
             for variant in self.variants
@@ -55,7 +54,7 @@ class Plan:
         """The plan for its profiles as they turned out on their machines, in the same order."""
         _check_distinct(found)
         names = {
-            new.name: [*self.profile_names[old.name], new.name]
+            new.name: _renamed(self.profile_names[old.name], old, new)
             for old, new in zip(self.profiles, found, strict=True)
         }
         return replace(self, profiles=tuple(found), profile_names=names)
@@ -96,14 +95,15 @@ def make_plan(
 ) -> Plan:
     """`profile_names` replace the suite's profiles, and `hosts` the host of each."""
     suite = document.parse(Suite, document.content)
-    profiles = [load_profile(name) for name in profile_names] or [
-        load_profile(name, document, ("profiles", index))
+    loaded = [load_named_profile(name) for name in profile_names] or [
+        load_named_profile(name, document, ("profiles", index))
         for index, name in enumerate(suite.profiles)
     ]
-    names = {profile.name: goals.profile_names(profile) for profile in profiles}
+    profiles = [profile for profile, _ in loaded]
+    names = {profile.name: called for profile, called in loaded}
     if hosts:
         placed = [(profile, _on_host(profile, host)) for profile in profiles for host in hosts]
-        names = {new.name: [*names[old.name], new.name] for old, new in placed}
+        names = {new.name: _renamed(names[old.name], old, new) for old, new in placed}
         profiles = [new for _, new in placed]
     _check_distinct(profiles)
 
@@ -136,6 +136,15 @@ def make_plan(
 
 def _on_host(profile: Profile, host: str) -> Profile:
     return profile.model_copy(update={"host": host, "name": f"{profile.name}@{host}"})
+
+
+def _renamed(names: ProfileNames, old: Profile, new: Profile) -> ProfileNames:
+    """With the host or the board that a profile turned out to have."""
+    board = (new.board,) if new.board and new.board != old.board else ()
+    # `jetson` becomes the board that is found, and what extends `jetson` then extends that board.
+    if old.board in names.own:
+        return replace(names, own=(*names.own, *board, new.name))
+    return ProfileNames(own=(*names.own, new.name), inherited=(*names.inherited, *board))
 
 
 def _check_distinct(profiles: Sequence[Profile]) -> None:

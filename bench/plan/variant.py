@@ -50,10 +50,8 @@ class Variant:
     @property
     def seeds(self) -> tuple[int, ...]:
         """One is enough where the seed changes nothing."""
-        seeds = tuple(dict.fromkeys(self.recipe.seeds))
-        return (
-            seeds if self.is_trained or "{seed}" in (self.family.entry.weights or "") else seeds[:1]
-        )
+        matters = self.is_trained or "{seed}" in (self.family.entry.weights or "")
+        return self.recipe.seeds if matters else self.recipe.seeds[:1]
 
     @property
     def folds_share_a_checkpoint(self) -> bool:

@@ -91,6 +91,29 @@ def test_a_profiles_own_budget_wins_also_on_a_named_host():
     }
 
 
+def test_a_budget_reaches_a_profile_by_its_file_and_by_all_that_it_extends(tmp_path):
+    (tmp_path / "lab.yaml").write_text("extends: jetson-orin-nx")
+    (tmp_path / "orin-07.yaml").write_text("name: front\nextends: lab.yaml")
+    limits = {"jetson": "flops", "jetson-orin-nx": "macs", "orin-07": "model_bytes"}
+    suite = {"dataset": "simulated", "models": ["edgevtp"]}
+    suite["profiles"] = ["cpu", str(tmp_path / "orin-07.yaml")]
+    suite["budget"] = {name: {column: {"max": 1}} for name, column in limits.items()}
+    assert list(plan_of(suite).budgets["front"]) == list(limits.values())
+    excluded = plan_of(suite | {"exclude": {"profile": "orin-07"}})
+    assert {case.profile for case in excluded.cases} == {"cpu"}
+
+
+@pytest.mark.parametrize("profile", ["jetson", "lab.yaml"])
+def test_a_budget_reaches_the_board_that_is_found_on_a_host(tmp_path, monkeypatch, profile):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lab.yaml").write_text("extends: jetson")
+    budget = {"jetson-nano": {"macs": {"max": 1}}, "jetson": {"macs": {"max": 9}}}
+    suite = {"dataset": "simulated", "models": ["edgevtp"], "budget": budget}
+    plan = plan_of(suite, profile_names=[profile], hosts=["h"])
+    found = plan.profiles[0].model_copy(update={"board": "jetson-nano"})
+    assert plan.on([found]).budgets == {found.name: {"macs": {"max": 1}}}
+
+
 def test_shipped_files_plan_and_fit_the_schemas():
     suites = jsonschema.Draft202012Validator(suite_schema())
     for name in SUITES:
