@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.config.base import RelativePath
+from bench.data.copies import apart
 from bench.data.dataset import SPLITS, SplitName
-from bench.data.supplied import Supplied, apart
+from bench.data.supplied import Supplied
 from bench.errors import UserError
 
 
@@ -33,7 +34,8 @@ class Arrays(Supplied):
         return tuple(split for split in SPLITS if getattr(self, split))
 
     def files(self) -> list[Path]:
-        return apart({split: [getattr(self, split)] for split in self.splits()})
+        by_split = {split: [getattr(self, split)] for split in self.splits()}
+        return apart(by_split, "Only `test` is required.")
 
     def names(self, split: SplitName = "test") -> list[str]:
         path = getattr(self, split)

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from bench.data.copies import apart
 from bench.data.dataset import SPLITS, SplitName
 from bench.data.recordings import Recorded, steps_apart, subsample
 from bench.data.scene import Scene
@@ -39,14 +40,14 @@ class Challenge(Recorded):
         return SPLITS if len(first_two) == 2 and self._published() else ("test",)
 
     def files(self) -> list[Path]:
-        return [path for split in self.splits() for path in self._files(split)]
+        return apart({split: self._files(split) for split in self.splits()})
 
     def read(self, fold: str, split: SplitName) -> Iterator[Scene]:
-        apart = steps_apart(self.recorded_hz, self.hz)
+        every = steps_apart(self.recorded_hz, self.hz)
         for path in self._files(split):
             for scene, now in self.scenes(path):
                 chosen = scene if self.targets == "challenge" else replace(scene, target=None)
-                yield subsample(chosen, apart, through=now)
+                yield subsample(chosen, every, through=now)
 
     def notes(self, split: SplitName) -> list[str]:
         note = (

@@ -9,7 +9,7 @@ import numpy as np
 from bench.config.base import RelativePath, Several
 from bench.data.dataset import SplitName
 from bench.data.scene import Scene, TrajectoryDataset
-from bench.data.supplied import FLOAT32_REACH_M, Globbed, apart, matching
+from bench.data.supplied import FLOAT32_REACH_M, Globbed, matching
 from bench.errors import UserError
 
 Reader = Callable[[Path], Iterable[Scene]]
@@ -28,7 +28,7 @@ class Custom(TrajectoryDataset, Globbed):
         self._reader = reader
 
     def files(self) -> list[Path]:
-        return apart(self.by_split())
+        return self.given_files()
 
     def read(self, fold: str, split: SplitName) -> Iterator[Scene]:
         assert self._reader is not None

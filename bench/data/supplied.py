@@ -1,11 +1,12 @@
 """Datasets whose files the user supplies."""
 
 import glob
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from bench.config.base import RelativePath, Several
+from bench.data.copies import apart, once_each
 from bench.data.dataset import SPLITS, Dataset, SplitName
 from bench.errors import UserError
 
@@ -31,23 +32,9 @@ class Globbed(Supplied):
     def splits(self) -> tuple[SplitName, ...]:
         return tuple(split for split in SPLITS if getattr(self, split))
 
-    def by_split(self) -> dict[SplitName, list[Path]]:
-        return {split: matching(getattr(self, split)) for split in SPLITS}
-
-
-def apart(
-    files: Mapping[SplitName, Sequence[Path]], advice: str = "Only `test` is required."
-) -> list[Path]:
-    """The files of all splits, none of which may be in two."""
-    used_by: dict[Path, SplitName] = {}
-    for split, paths in files.items():
-        for path in paths:
-            if (other := used_by.setdefault(path.resolve(), split)) != split:
-                raise UserError(
-                    f"{path} is in both `{other}` and `{split}`, so scores would leak. "
-                    f"Give each split files of its own. {advice}"
-                )
-    return [path for paths in files.values() for path in paths]
+    def given_files(self, advice: str = "Only `test` is required.") -> list[Path]:
+        by_split = {split: matching(getattr(self, split)) for split in SPLITS}
+        return once_each(apart(by_split, advice))
 
 
 def matching(patterns: Iterable[Path]) -> list[Path]:

@@ -62,7 +62,8 @@ def write(path, text):
 
 def write_image(path, size, grey=120):
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("L", size, grey).save(path)
+    # The comment makes each file its own, as no image may be in two splits.
+    Image.new("L", size, grey).save(path, comment=str(path))
 
 
 def tusimple_line(name, **changes):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from bench.data.dataset import SplitName
+from bench.data.copies import apart
+from bench.data.dataset import SPLITS, SplitName
 from bench.data.download import Remote, fetch, read_bytes
 from bench.data.recordings import Recorded, Shares
 from bench.data.scene import Scene
@@ -48,6 +49,9 @@ class _Scenarios(Recorded):
 
         scenarios, placed = _parsed(tuple((path, path.stat().st_mtime_ns) for path in self.files()))
         chosen = assign(scenarios, placed, self._shares().given())
+        # Copies share a group by their vehicles' speeds, unless those are constant or not stored.
+        pairs = list(zip(scenarios, chosen, strict=True))
+        apart({name: [each.path for each, its in pairs if its == name] for name in SPLITS})
         members = [(scenarios[i], placed[i]) for i, name in enumerate(chosen) if name == split]
         if not members:
             raise UserError(

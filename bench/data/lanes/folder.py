@@ -6,12 +6,14 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 import numpy as np
 
 from bench.config.base import RelativePath, Several
+from bench.data.copies import apart
 from bench.data.dataset import SPLITS, SplitName, data_root
 from bench.data.lanes.frame import Floats, Labels, LaneDataset, LaneFrame, Size
 from bench.data.supplied import Supplied
@@ -76,7 +78,8 @@ class LaneFolder(LaneDataset, Supplied):
         return ("val", "test") if self.lists("val") else ("test",)
 
     def files(self) -> list[Path]:
-        entries = [entry for split in self.splits() for entry in self.entries(split)]
+        by_split = {split: self.entries(split) for split in self.splits()}
+        entries = chain.from_iterable(by_split.values())
         wanted = {path: entry for entry in entries for path in (entry.image, entry.label_file)}
         missing = [path for path in wanted if not path.is_file()]
         if missing:
@@ -84,6 +87,7 @@ class LaneFolder(LaneDataset, Supplied):
                 f"{wanted[missing[0]].where} needs {missing[0]}, which is missing "
                 f"({len(missing)} missing in all). {self.layout}"
             )
+        apart({split: [entry.image for entry in its] for split, its in by_split.items()})
         lists = [path for split in SPLITS for path in self.lists(split)]
         return list(dict.fromkeys([*lists, *wanted]))
 

@@ -11,10 +11,11 @@ import numpy as np
 from pydantic import model_validator
 
 from bench.config.base import RelativePath, Several
+from bench.data.copies import once_each
 from bench.data.dataset import SplitName
 from bench.data.recordings import Shares, only
 from bench.data.scene import Scene, TrajectoryDataset
-from bench.data.supplied import Globbed, apart, matching
+from bench.data.supplied import Globbed, matching
 from bench.data.tracks.layout import PRESETS, Layout
 from bench.errors import UserError
 
@@ -82,7 +83,7 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
 
     def _tables(self) -> list[Path]:
         advice = "To split one, give it as `recordings`."
-        return matching(self.recordings) + apart(self.by_split(), advice)
+        return once_each(matching(self.recordings)) or self.given_files(advice)
 
     def _map_of(self, table: Path) -> Path | None:
         if self.map or self.preset != "interaction":
