@@ -32,7 +32,7 @@ def prepare_data(plan: Plan, sources: Sources, record: dict[str, Any], display: 
         display.advance()
         return facts
 
-    facts: dict[Data, dict[str, dict[str, Any]]] = {data: {} for data in plan.datasets}
+    facts: dict[Data, dict[str, dict[Any, Any]]] = {data: {} for data in plan.datasets}
     if wanted:
         with display.stage("Preparing data", len(wanted)):
             for (data, fold, split), found in zip(
@@ -40,6 +40,9 @@ def prepare_data(plan: Plan, sources: Sources, record: dict[str, Any], display: 
             ):
                 facts[data].setdefault(fold, {})[split] = found
     for data, folds in facts.items():
+        for fold, splits in folds.items():
+            folders = {name: sources.split(data, fold, name).folder / "split" for name in splits}
+            data.task.check_apart(folders)
         record["datasets"][data.label] = records.dataset_record(plan, data, folds)
         notes = (
             note

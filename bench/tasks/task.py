@@ -1,7 +1,7 @@
 """What the rest of the harness asks of a task. Everything here is numpy, apart from the loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -110,6 +110,9 @@ class Task(ABC):
     @abstractmethod
     def prepare(self, fold: str, split: SplitName, folder: Path) -> None:
         """Read a split once and write it into the empty `folder`, in bounded memory."""
+
+    def check_apart(self, folders: Mapping[SplitName, Path]) -> None:  # noqa: B027
+        """Raise a `UserError` if a fold's prepared splits, train first, share their samples."""
 
     @abstractmethod
     def open(self, folder: Path) -> Split: ...

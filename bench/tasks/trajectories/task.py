@@ -1,7 +1,8 @@
 """The trajectory task, as the rest of the harness sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from bench.data.dataset import SplitName
 from bench.data.scene import TrajectoryDataset
+from bench.data.supplied import Globbed
+from bench.errors import UserError
 from bench.files import write_json
 from bench.tasks.task import Needs, Outputs, Task, Tensors
 from bench.tasks.trajectories.inputs import BUILT_BY, Agents, takes_scenes
+from bench.tasks.trajectories.leaks import shared_windows
 from bench.tasks.trajectories.predictions import Predictions, modes_and_logits
 from bench.tasks.trajectories.prepare import write_split
 from bench.tasks.trajectories.split import RECORD, TrajectorySplit
@@ -62,6 +66,21 @@ class TrajectoryTask(Task):
             "best_velocity_steps": smoothing_steps(tables, self.dataset),
         }
         write_json(folder / RECORD, {"facts": facts, "labels": labels})
+
+    def check_apart(self, folders: Mapping[SplitName, Path]) -> None:
+        # Other datasets make their own splits, and a simulator may well repeat itself.
+        if not isinstance(self.dataset, Globbed) or self.dataset.simulated:
+            return
+        for seen, scored in combinations(folders, 2):
+            tables = Tables.open(folders[seen]), Tables.open(folders[scored])
+            shared, tried = shared_windows(*tables, self.dataset)
+            if shared:
+                raise UserError(
+                    f"dataset '{self.dataset.name}': {shared:,} of {tried:,} `{scored}` windows "
+                    f"are also in `{seen}`, to the millimetre, so scores would leak. Give each "
+                    "split recordings of its own; overlapping clips of `tracks` need `join_clips`. "
+                    "If a simulator repeats these paths, set `simulated: true`."
+                )
 
     def open(self, folder: Path) -> TrajectorySplit:
         return TrajectorySplit(self.dataset.model_copy(update=self._lengths), folder)
