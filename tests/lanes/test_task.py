@@ -154,6 +154,7 @@ def test_scores_come_with_intervals_slices_examples_and_the_users_metric(split):
         (np.zeros((1, 5, 12, 20)), 40, "no background mask"),
         (np.zeros((1, 4, 12)), 40, r"\[1, 4, 12\]"),
         (np.full((1, 4, 12, 20), np.nan), 40, "NaN"),
+        (np.random.default_rng(0).random((1, 4, 12, 20)), 40, "logits are needed"),
         (np.zeros((1, 4, 12, 20)), 39, "39 of 40"),
         (np.zeros((1, 4, 12, 20)), 41, "more than"),
     ],

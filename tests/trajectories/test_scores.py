@@ -81,6 +81,15 @@ def test_wrong_outputs_fail_the_case(tmp_path, outputs, message):
         split_of([PAIR], tmp_path).score(HISTORY, outputs)
 
 
+def test_probabilities_are_not_taken_for_logits(tmp_path):
+    probability = np.random.default_rng(0).dirichlet([1, 1], (5, 2))
+    split = split_of([PAIR] * 5, tmp_path)
+    assert split.score(HISTORY, [(POINTS, np.log(each)) for each in probability])
+    assert split.score(HISTORY, [(POINTS, np.eye(2))] * 5)
+    with pytest.raises(CaseError, match="holds probabilities"):
+        split.score(HISTORY, [(POINTS, each) for each in probability])
+
+
 def test_slices_name_what_each_target_does(tmp_path, monkeypatch):
     monkeypatch.setattr(detections, "GROUP_ROWS", 1)
     start = line((-10, 0), (5, 0), 3)

@@ -26,6 +26,8 @@ TRAIN_BATCH_SIZE = 8
 MOST_TIMING_IMAGES = 32
 # Checkpoints are compared by TuSimple's rule, in TuSimple's pixels.
 CHECKPOINT_SIZE = (1280, 720)
+# Somewhere, a mask of probabilities is under this.
+BACKGROUND_PROBABILITY = 0.05
 
 
 class LaneTask(Task):
@@ -122,11 +124,19 @@ class LaneSplit(Split):
         self, needs: Needs, outputs: Iterable[Outputs], metric: Metric | None = None
     ) -> Scores:
         def masks() -> Iterator[NDArray[Any]]:
+            lowest, highest = np.inf, -np.inf
             for number, (logits, *_) in enumerate(outputs, start=1):
                 _check_shape(logits.shape, 1, self.dataset.lanes)
                 if not np.isfinite(logits).all():
                     raise CaseError(f"The model's masks for image {number} hold NaN or infinity.")
+                lowest, highest = min(lowest, logits.min()), max(highest, logits.max())
                 yield logits[0]
+            # As logits, these would put a lane in every row of every mask.
+            if 0 <= lowest < BACKGROUND_PROBABILITY < highest <= 1:
+                raise CaseError(
+                    "The model's masks all lie between 0 and 1, and logits are needed. "
+                    "Leave out its last sigmoid or softmax, or undo it in an `adapter`."
+                )
 
         return score_masks(self.frames, masks(), metric)
 

@@ -10,6 +10,9 @@ from bench.errors import CaseError
 from bench.results.resampling import Floats
 from bench.tasks.task import Outputs
 
+# INT8 rounds each probability to 1 / 256.
+SOFTMAX_ROUNDING = 0.05
+
 
 def has_modes(shapes: list[tuple[int, ...]], future_shape: tuple[int, ...]) -> bool:
     """Whether outputs of these shapes are several modes; a `CaseError` if they are not allowed."""
@@ -46,6 +49,11 @@ class Predictions:
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         probability: Floats = odds / odds.sum(axis=1, keepdims=True)
         return probability
+
+    def logits_sum_to_one(self) -> bool:
+        """As they do where the model ends in a softmax of its own."""
+        off = np.abs(self.logits.sum(axis=1, dtype=np.float64) - 1)
+        return bool(self.logits.min() >= 0 and off.max() < SOFTMAX_ROUNDING)
 
     def errors_m(self, future: NDArray[Any]) -> Floats:
         """[samples, K, future]."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bench.errors import CaseError
 from bench.tasks.scores import Metric, Scores, summarise, users_metric
 from bench.tasks.trajectories.pooled import mean_average_precision, mode_usage
 from bench.tasks.trajectories.predictions import Predictions
@@ -25,11 +26,13 @@ class Tally:
         self._metric = metric
         self._parts: defaultdict[str, list[NDArray[Any]]] = defaultdict(list)
         self._horizon_m: list[NDArray[Any]] = []
+        self._like_probabilities = True
 
     def add(self, predictions: Predictions, future: NDArray[Any]) -> NDArray[Any]:
         """Returns each window's ADE."""
         errors_m = predictions.errors_m(future)
         probability = predictions.probability()
+        self._like_probabilities &= predictions.logits_sum_to_one()
         ade, fde = errors_m.mean(axis=2), errors_m[:, :, -1]
         rows, top, closest = np.arange(len(future)), probability.argmax(axis=1), fde.argmin(axis=1)
         hits = fde <= MISS_M
@@ -59,6 +62,13 @@ class Tally:
 
     def means(self) -> dict[str, NDArray[Any]]:
         """The scores that are a mean over windows."""
+        probability = self.column("probability")
+        # A few fixed logits can add up to 1 by chance, and so can those of one sample.
+        if self._like_probabilities and len(np.unique(probability)) > 2 * probability.shape[1]:
+            raise CaseError(
+                "the model's second output holds probabilities, and logits are needed. "
+                "Leave out its last softmax, or take the logarithm in an `adapter`."
+            )
         return {name: self.column(name) for name in MEANS if name in self._parts}
 
     def scores(
