@@ -140,7 +140,9 @@ class ArraySplit(Split):
     def score(
         self, needs: Needs, outputs: Iterable[Outputs], metric: Metric | None = None
     ) -> Scores:
-        joined = [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+        # A model that ends in `squeeze()` gives a bare number for its one row.
+        calls = (map(np.atleast_1d, call) for call in outputs)
+        joined = [np.concatenate(parts) for parts in zip(*calls, strict=True)]
         totals = _scores(self.dataset, joined, self.truth, metric)
         if metric and "metric" not in totals:
             totals["metric"] = users_metric(

@@ -61,6 +61,13 @@ def test_a_test_set_alone_can_be_scored(tmp_path):
     np.testing.assert_array_equal(frame.labels.xs, [[np.nan, 500, 400], [700, 800, 900]])
 
 
+def test_labels_beside_their_images_need_no_path(tmp_path):
+    write_image(tmp_path / "a/0.jpg", (1280, 720))
+    write(tmp_path / "mine.json", tusimple_line("a/0.jpg"))
+    dataset = TuSimple(name="tusimple", test=tmp_path / "mine.json")
+    assert (dataset.splits(), len(dataset.files())) == (("test",), 2)
+
+
 def test_a_folder_from_a_simulator_can_say_so(tmp_path):
     assert tusimple(tmp_path).data_source == "real"
     assert tusimple(tmp_path, simulated=True).data_source == "simulated"

@@ -32,3 +32,8 @@ def test_trajectories_in_utm_are_not_rounded_to_float32(tmp_path):
 def test_a_track_is_named_by_text_or_by_several_columns(tmp_path, ids):
     _, split = prepared(tmp_path, {"truth": np.ones(6), "id": ids}, track="id")
     assert split.score(Needs(("x",)), [[np.zeros(1)]] * 6).tracks["weight"].tolist() == [2, 2, 2]
+
+
+def test_a_squeezed_output_is_scored(tmp_path):
+    _, split = prepared(tmp_path, {"truth": np.arange(6.0)})
+    assert split.score(Needs(("x",)), [[np.array(1.0)]] * 6).columns["mae"] == 11 / 6

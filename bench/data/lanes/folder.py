@@ -73,7 +73,7 @@ class LaneFolder(LaneDataset, Supplied):
 
     def splits(self) -> tuple[SplitName, ...]:
         # Without the folder, `files` says how to get it, which helps more than "no train split".
-        if self.lists("train") or not self.root.is_dir():
+        if self.lists("train") or not (self.test or self.root.is_dir()):
             return SPLITS
         return ("val", "test") if self.lists("val") else ("test",)
 
