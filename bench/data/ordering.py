@@ -32,6 +32,14 @@ def sort_order(*columns: NDArray[Any]) -> NDArray[np.int64]:
 
 def changes(*columns: NDArray[Any]) -> NDArray[np.bool_]:
     """Whether each row differs from the one before in any column."""
-    differs = np.ones(len(columns[0]), np.bool_)
-    differs[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    differs = np.zeros(len(columns[0]), np.bool_)
+    differs[:1] = True
+    for column in columns:
+        differs[1:] |= column[1:] != column[:-1]
     return differs
+
+
+def distinct(steps: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`np.unique` of whole numbers from 0. Where they are dense, counting beats its hash table."""
+    is_dense = steps.max(initial=0) < len(steps)
+    return np.flatnonzero(np.bincount(steps)) if is_dense else np.unique(steps)

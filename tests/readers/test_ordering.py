@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bench.data.ordering import sort_order
+from bench.data.ordering import distinct, sort_order
 
 
 @pytest.mark.parametrize(
@@ -12,3 +12,8 @@ from bench.data.ordering import sort_order
 def test_the_order_is_lexsorts(dtype, scale, offset):
     columns = (np.random.default_rng(0).integers(-3, 4, (3, 500)) * scale + offset).astype(dtype)
     assert sort_order(*columns).tolist() == np.lexsort(columns[::-1]).tolist()
+
+
+@pytest.mark.parametrize("steps", [[2, 0, 2, 0], [2**40, 5, 5], []])
+def test_distinct_steps_whether_dense_or_sparse(steps):
+    assert distinct(np.array(steps, np.int64)).tolist() == sorted(set(steps))

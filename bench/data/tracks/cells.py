@@ -65,7 +65,8 @@ def read_cells(path: Path, layout: Layout) -> Cells:
             column = column.cast(column.type.value_type)
         if is_text(column):
             column = pc.utf8_trim_whitespace(column)
-            column = pc.if_else(pc.equal(column, ""), None, column)
+            if pc.any(empty := pc.equal(column, "")).as_py():
+                column = pc.if_else(empty, None, column)
         cells.columns[role] = column
         filled |= column.is_valid().to_numpy()
     if not filled.any():
@@ -129,7 +130,9 @@ def _delimited(path: Path, layout: Layout) -> Cells:
         ) from error
     _check_quotes(path, delimiter, header_row, len(table) + len(blank))
     first = header_row + 1
-    row = np.delete(np.arange(len(table) + len(blank)) + first, np.array(blank, int) - first)
+    row = np.arange(first, first + len(table) + len(blank))
+    if blank:
+        row = np.delete(row, np.array(blank) - first)
     columns = {role: table[str(index)] for role, index in places.items()}
     return Cells(path, columns, {role: names[index].strip() for role, index in places.items()}, row)
 

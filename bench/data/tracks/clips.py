@@ -27,18 +27,16 @@ class Clip:
 
 def clips_of(rows: Rows, hz: float) -> Iterator[Clip]:
     step, clock, apart = steps_of(rows, hz)
-    table = rows.table
-    position_m = table[["x", "y"]].to_numpy()
     optional = {"heading_rad": "heading", "confidence": "confidence", "target": "target"}
-    arrays = {field: table[role].to_numpy() for field, role in optional.items() if role in table}
+    arrays = {field: rows[role] for field, role in optional.items() if role in rows.columns}
     labels = {
-        role.removeprefix("slice:"): np.asarray(table[role])
-        for role in table.columns
+        role.removeprefix("slice:"): rows[role]
+        for role in rows.columns
         if role in ("class", *BOX) or role.startswith("slice:")
     }
-    is_ego = table["ego"].to_numpy(bool, na_value=False) if "ego" in table else None
-    names = table["scene"].cat.categories.tolist()
-    ends = [*rows.starts[1:], len(table)]
+    is_ego = rows.columns["ego"].to_numpy(bool, na_value=False) if "ego" in rows.columns else None
+    names = rows.scene_names.tolist()
+    ends = [*rows.starts[1:], len(step)]
     for first, end, start in zip(rows.starts, ends, clock.tolist(), strict=True):
         part = slice(first, end)
         fields: dict[str, Any] = {field: values[part] for field, values in arrays.items()}
@@ -46,7 +44,7 @@ def clips_of(rows: Rows, hz: float) -> Iterator[Clip]:
             name=f"{rows.paths[-1].name} {names[rows.scene[first]]}".strip(),
             agent=rows.agent[part].astype(np.int64),
             step=step[part],
-            position_m=position_m[part],
+            position_m=rows.position_m[part],
             ego=None if is_ego is None else _ego(rows, first + np.flatnonzero(is_ego[part])),
             labels={name: values[part] for name, values in labels.items()},
             **fields,
@@ -60,7 +58,7 @@ def _ego(rows: Rows, marked: NDArray[np.int64]) -> int | None:
     if not len(marked):
         return None
     if rows.agent[marked[0]] != rows.agent[marked[-1]]:
-        one, other = rows.table["agent"].iloc[marked[[0, -1]]]
+        one, other = rows.agent_names[rows.agent[marked[[0, -1]]]]
         raise UserError(
             f"{rows.where(marked[-1])}: agent {other!r} is marked as the ego, and so is {one!r}. "
             "A scene has one ego."

@@ -26,14 +26,14 @@ def steps_of(rows: Rows, hz: float) -> tuple[Integers, Integers, int]:
     """Each row's step in its scene, each scene's start, and how many steps make one at `hz`."""
     if rows.clock == "frame":
         step, start = _by_frame(rows, hz)
-        apart = _apart(rows, hz, _measured_hz(rows, np.diff(step)[rows.continues]))
+        apart = _apart(rows, hz, _measured_hz(rows, step))
     else:
-        measured_hz = _measured_hz(rows, 1)
+        measured_hz = _measured_hz(rows, None)
         apart = _apart(rows, hz, measured_hz)
         step = _by_time(rows, rows.layout.recorded_hz or measured_hz or hz)
         rows.refuse_repeats(step)
-    if "time" in rows.table:
-        time_s, rate_hz = rows.table["time"].to_numpy(), hz * apart
+    if "time" in rows.columns:
+        time_s, rate_hz = rows["time"], hz * apart
         # From a time at which some step falls, so that starts halfway between two round alike.
         first_s = np.minimum.reduceat(time_s, rows.starts) - time_s[0] % (1 / rate_hz)
         start = np.round(first_s * rate_hz).astype(np.int64)
@@ -41,10 +41,9 @@ def steps_of(rows: Rows, hz: float) -> tuple[Integers, Integers, int]:
 
 
 def _by_frame(rows: Rows, hz: float) -> tuple[Integers, Integers]:
-    frame, layout = rows.table["frame"].to_numpy(np.int64), rows.layout
-    gaps = pd.Series(np.diff(frame)[rows.continues])
-    size = layout.frame_step or (int(gaps.mode()[0]) if len(gaps) else 1)
-    if size > 1 and layout.recorded_hz and not (layout.frame_step or "time" in rows.table):
+    frame, layout = rows["frame"], rows.layout
+    size = layout.frame_step or _commonest(np.diff(frame), rows.continues)
+    if size > 1 and layout.recorded_hz and not (layout.frame_step or "time" in rows.columns):
         rows_hz = layout.recorded_hz / size
         if rows_hz > hz * (1 - RATE_TOLERANCE):
             raise UserError(
@@ -53,20 +52,28 @@ def _by_frame(rows: Rows, hz: float) -> tuple[Integers, Integers]:
                 f"{rows_hz:g}`. If it is that of the rows, add `frame_step: {size}`."
             )
     first = np.minimum.reduceat(frame, rows.starts)
-    start = np.repeat(first, np.diff(rows.starts, append=len(frame)))
-    step, over = np.divmod(frame - start, size)
-    if over.any():
+    step = np.repeat(-first, np.diff(rows.starts, append=len(frame)))
+    step += frame
+    if size > 1 and (over := step % size).any():
         index = int(np.flatnonzero(over)[0])
         raise UserError(
             f"{rows.where(index)}: frame {frame[index]} is off the steps of {size} that frames "
-            f"take from {start[index]}. Mend the frame numbers, or set `frame_step`."
+            f"take from {frame[index] - step[index]}. Mend the frame numbers, or set `frame_step`."
         )
+    step //= size
     return step, first // size
+
+
+def _commonest(gaps: Integers, counted: NDArray[np.bool_]) -> int:
+    # Most files count in ones, which shows without a tally of every gap.
+    if 2 * np.count_nonzero(counted & (gaps == 1)) >= np.count_nonzero(counted):
+        return 1
+    return int(pd.Series(gaps[counted]).mode()[0])
 
 
 def _by_time(rows: Rows, rate_hz: float) -> Integers:
     steps = []
-    columns = (np.split(x, rows.starts[1:]) for x in (rows.table["time"].to_numpy(), rows.agent))
+    columns = (np.split(x, rows.starts[1:]) for x in (rows["time"], rows.agent))
     for time_s, agent in zip(*columns, strict=True):
         instants, index = np.unique((time_s - time_s.min()) * rate_hz, return_inverse=True)
         begins = np.diff(instants, prepend=-1) > 0.5
@@ -83,19 +90,19 @@ def _by_time(rows: Rows, rate_hz: float) -> Integers:
     return np.concatenate(steps).astype(np.int64)
 
 
-def _measured_hz(rows: Rows, steps: Integers | int) -> float | None:
-    """The rate by the time column, given the steps from each row to the next of its track."""
-    if "time" not in rows.table or not rows.continues.any():
+def _measured_hz(rows: Rows, step: Integers | None) -> float | None:
+    """The rate by the time column, given each row's step if frames tell it."""
+    if "time" not in rows.columns or not rows.continues.any():
         return None
-    index, row = np.flatnonzero(rows.continues), rows.table["row"].to_numpy()
-    gaps_s = np.diff(rows.table["time"].to_numpy())[index]
+    index = np.flatnonzero(rows.continues)
+    gaps_s = np.diff(rows["time"])[index]
     if (gaps_s < 0).any():
         before = index[np.argmax(gaps_s < 0)]
         raise UserError(
-            f"{rows.where(before + 1)}: the frame is later than in row {row[before]} and the time "
-            "is earlier. If these are different recordings, add a `scene` column."
+            f"{rows.where(before + 1)}: the frame is later than in row {rows.number(before)} and "
+            "the time is earlier. If these are different recordings, add a `scene` column."
         )
-    periods_s = gaps_s / steps
+    periods_s = gaps_s if step is None else gaps_s / np.diff(step)[index]
     scenes = pd.Series(periods_s).groupby(rows.scene[index])
     is_long = scenes.transform("size") >= FEWEST_PERIODS
     median_s = np.where(is_long, scenes.transform("median"), np.median(periods_s))
@@ -112,7 +119,7 @@ def _measured_hz(rows: Rows, steps: Integers | int) -> float | None:
         worst = int(error.argmax())
         first = int(np.argmax(rows.scene == by_scene.index[worst]))
         raise UserError(
-            f"{rows.where(first)}: scene {rows.table['scene'].iloc[first]!r} comes at "
+            f"{rows.where(first)}: scene {rows.scene_names[rows.scene[first]]!r} comes at "
             f"{1 / by_scene['mean'].iloc[worst]:.3g} Hz, and the whole file at "
             f"{1 / period_s:.3g} Hz. Give each rate a file of its own."
         )
@@ -121,8 +128,8 @@ def _measured_hz(rows: Rows, steps: Integers | int) -> float | None:
         due_s = gaps_s[late] / periods_s[late] * period_s
         raise UserError(
             f"{rows.where(index[late] + 1)}: the time is {gaps_s[late]:.3g} s after that of row "
-            f"{row[index[late]]}, and the frames say {due_s:.3g} s. If dropped frames were not "
-            "counted, go by time with `columns: {frame: null}`. If stamps come late, use "
+            f"{rows.number(index[late])}, and the frames say {due_s:.3g} s. If dropped frames were "
+            "not counted, go by time with `columns: {frame: null}`. If stamps come late, use "
             f"`columns: {{time: null}}` and `recorded_hz: {1 / periods_s.mean():.3g}`."
         )
     return 1 / period_s

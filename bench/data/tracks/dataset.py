@@ -13,6 +13,7 @@ from pydantic import model_validator
 from bench.config.base import RelativePath, Several
 from bench.data.copies import once_each
 from bench.data.dataset import SplitName
+from bench.data.ordering import distinct
 from bench.data.recordings import Shares, only
 from bench.data.scene import Scene, TrajectoryDataset
 from bench.data.supplied import Globbed, matching
@@ -110,7 +111,7 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
             road = road_in(map_path, self.map_origin) if map_path else ()
             if road:
                 map_m = np.concatenate([line.points_m for line in road])
-                middle_m = rows.table[["x", "y"]].median().to_numpy()
+                middle_m = np.median(rows.position_m, axis=0)
                 nearest_m = np.clip(middle_m, map_m.min(axis=0), map_m.max(axis=0))
                 if (apart_m := np.linalg.norm(middle_m - nearest_m)) > MAP_REACH_M:
                     raise UserError(
@@ -131,7 +132,7 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
         rest = iter(scenes)
         head = list(islice(rest, len(shares)))
         for scene in chain(head, rest):
-            steps = np.unique(scene.step)
+            steps = distinct(scene.step)
             if len(steps) >= shortest or len(head) < len(shares):
                 first, end = np.round(edges[place : place + 2] * len(steps)).astype(int)
                 if first < end:

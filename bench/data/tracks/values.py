@@ -42,8 +42,10 @@ def typed(cells: Cells, layout: Layout) -> Any:
         if role == "time" and _is_clock(cells.columns[role]):
             columns[role] = _seconds(cells)
         elif role in NUMBERS:
-            columns[role] = _numbers(cells, role, mark) * scales.get(role, 1)
-            _check(cells, role, columns[role])
+            values, scale = _numbers(cells, role, mark), scales.get(role, 1)
+            values = values if scale == 1 else values * scale
+            _check(cells, role, values)
+            columns[role] = values.astype(np.int64) if role == "frame" else values
         elif role == "ego":
             columns[role] = _flags(cells, role)
         elif role.startswith(MAYBE_SCENE):
@@ -175,11 +177,11 @@ def _flags(cells: Cells, role: str) -> NDArray[np.bool_]:
 
 def _names(cells: Cells, role: str) -> Any:
     try:
-        text = cells.columns[role].cast(pa.large_string())
+        text = cells.columns[role].cast(pa.string())
     except pa.ArrowException:
         # Such as a UUID.
         text = pa.chunked_array([[cell and str(cell) for cell in cells.columns[role].to_pylist()]])
-    coded = text.fill_null("").combine_chunks().dictionary_encode()
+    coded = text.fill_null("").dictionary_encode().combine_chunks()
     written = coded.dictionary.to_pylist()
     if role in ("agent", "scene"):
         cells.refuse(role, np.asarray(text.is_null()), "and every row needs one")

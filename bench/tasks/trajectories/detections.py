@@ -37,12 +37,17 @@ def run_sizes(begins: NDArray[np.bool_]) -> Integers:
     return np.diff(np.flatnonzero(begins), append=len(begins))
 
 
+def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """A scene that comes alone is large, and is not copied."""
+    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
+
+
 class Detections:
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.scenes = scenes
         self.scene = np.repeat(np.arange(len(scenes)), [len(scene.step) for scene in scenes])
-        agent = np.concatenate([scene.agent for scene in scenes])
-        step = np.concatenate([scene.step for scene in scenes]).astype(np.int64, copy=False)
+        agent = _joined([scene.agent for scene in scenes])
+        step = _joined([scene.step for scene in scenes]).astype(np.int64, copy=False)
         self._order = sort_order(self.scene, agent, step)
         self.agent, self.step = agent[self._order], step[self._order]
         self.position = as_points(self.column(lambda scene: scene.position_m, np.nan))
@@ -56,8 +61,9 @@ class Detections:
         self._refuse(self.step < 0, "comes before step 0")
         self._refuse(np.abs(self.confidence - 0.5) > 0.5, "has a confidence outside 0 to 1")
 
-        # Along consecutive steps, step minus row number is constant: a gap begins a new run.
-        runs = run_sizes(changes(self.scene, self.agent, self.step - np.arange(len(step))))
+        begins_run = self.begins_agent.copy()
+        begins_run[1:] |= np.diff(self.step) > 1
+        runs = run_sizes(begins_run)
         self.seen = places(runs) + 1
         """Consecutive steps up to and including this one."""
         self.ahead = np.repeat(runs, runs) - self.seen
@@ -74,7 +80,7 @@ class Detections:
                     f"{len(part)} rows. Each array needs a row per detection."
                 )
             parts.append(np.full(len(scene.step), missing) if part is None else part)
-        return np.concatenate(parts)[self._order]
+        return _joined(parts).take(self._order, axis=0)
 
     def label(self, name: str) -> NDArray[Any]:
         return self.column(lambda scene: scene.labels.get(name), None)
