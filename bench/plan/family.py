@@ -15,6 +15,7 @@ from bench.config.suite import Input, ModelEntry, Suite
 from bench.errors import UserError, unknown
 from bench.plan.code import BUILT_INS, Code, existing_file, find_code, find_model
 from bench.plan.datasets import Data
+from bench.plan.onnx_inputs import onnx_inputs
 
 MOST_INPUT_BYTES = 1 << 30
 # Axes that set a key of the training or quantisation recipe, and not a constructor argument.
@@ -63,7 +64,7 @@ def resolve_family(
         model = document.at((*place, "model"), existing_file, entry.model, folder)
         if entry.weights:
             raise refuse("weights", "an ONNX file holds its own weights.")
-        inputs, fixed_batch = document.at((*place, "model"), _onnx_inputs, model, inputs, data)
+        inputs, fixed_batch = document.at((*place, "model"), onnx_inputs, model, entry, data)
     else:
         model = document.at((*place, "model"), find_model, entry.model, folder, entry.files)
         if not data and not inputs:
@@ -119,35 +120,3 @@ def argument_problem(model: Code | Path, key: str, value: Any, is_axis: bool) ->
     if choices is not None and value not in choices:
         return unknown(key, value, map(str, choices))
     return None
-
-
-def _onnx_inputs(
-    path: Path, given: Mapping[str, Input], data: Data | None
-) -> tuple[dict[str, Input], int | None]:
-    """The inputs to feed a file with no dataset, and its batch size if that is fixed."""
-    from bench.graph.adopt import graph_inputs
-
-    declared = {found.name: found for found in graph_inputs(path)}
-    if not declared:
-        raise UserError(f"{path.name} has no inputs.")
-    first = next(iter(declared.values())).shape
-    fixed_batch = first[0] if first and isinstance(first[0], int) else None
-    if data:
-        return {}, fixed_batch
-    for name in given:
-        if name not in declared:
-            raise UserError(f"`inputs`: {unknown('input', name, declared)}")
-    inputs = {}
-    for name, found in declared.items():
-        shape = [
-            1 if axis == 0 and not isinstance(n, int) else n for axis, n in enumerate(found.shape)
-        ]
-        if name in given:
-            shape = list(given[name].shape)
-        elif not all(isinstance(size, int) for size in shape):
-            raise UserError(
-                f"input '{name}' has open sizes {shape}: give its shape under `inputs`."
-            )
-        fields: dict[str, Any] = {"shape": tuple(shape), "dtype": found.dtype.name}
-        inputs[name] = Input.model_construct(**fields)
-    return inputs, fixed_batch

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import TensorProto, helper
 
 from bench.config.base import shipped
 from bench.config.document import Document
@@ -161,3 +162,20 @@ def test_one_checkpoint_on_several_folds_is_noticed(tmp_path, weights, folds, sh
     model = {"model": "edgevtp", "weights": str(tmp_path / weights)}
     plan = plan_of({"dataset": {"name": "eth-ucy", "folds": folds}, "models": [model]})
     assert plan.variants[0].folds_share_a_checkpoint == shared
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "batch"),
+    [
+        ("scene_history", [1, "agents", 10, 2], "scene"),
+        ("history", ["batch", 10, 2], "scene"),
+        ("history", [1, 10, 2], 1),
+        ("neighbours", [1, "neighbours", 10, 2], 1),
+    ],
+)
+def test_an_onnx_file_of_one_whole_scene_has_no_fixed_batch(tmp_path, name, shape, batch):
+    fed, given = (helper.make_tensor_value_info(n, TensorProto.FLOAT, shape) for n in (name, "y"))
+    graph = helper.make_graph([helper.make_node("Relu", [name], ["y"])], "net", [fed], [given])
+    (tmp_path / "net.onnx").write_bytes(helper.make_model(graph).SerializeToString())
+    plan = plan_of({"dataset": "simulated", "models": [str(tmp_path / "net.onnx")]})
+    assert {case.batch for case in plan.cases} == {batch}
