@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from bench.data.challenge import Challenge
 from bench.data.lane_geometry import Points, centreline, closed
-from bench.data.scene import Polyline, RoadKind, Scene
+from bench.data.scene import Lacking, Polyline, RoadKind, Scene
 from bench.errors import UserError, cause
 from bench.files import read_json
 
@@ -29,7 +29,7 @@ class Argoverse2(Challenge):
     observed: int = Field(50, ge=2)
     future: PositiveInt = 60
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         return ("signals",)
 
     def files(self) -> list[Path]:

@@ -6,7 +6,7 @@ Pellegrini et al., ICCV 2009; Lerner et al., 2007; Gupta et al., CVPR 2018.
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt, field_validator
 from bench.config.base import Several
 from bench.data.dataset import SplitName
 from bench.data.download import Remote, fetch, read_bytes
-from bench.data.scene import Scene, TrajectoryDataset
+from bench.data.scene import Lacking, Scene, TrajectoryDataset
 
 ADDRESS = (
     "https://raw.githubusercontent.com/StanfordASL/Trajectron-plus-plus/"
@@ -63,7 +63,7 @@ class EthUcy(TrajectoryDataset):
             raise ValueError(f"these recordings are at {HZ} Hz; leave `hz` out")
         return hz
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         return ("road", "signals")
 
     def files(self) -> list[Path]:

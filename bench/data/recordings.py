@@ -1,4 +1,4 @@
-"""What the readers of recorded traffic share: a folder, a frame rate and shares of a split."""
+"""What the readers of recorded traffic share: a folder, a frame rate, and choosing rows."""
 
 import math
 from dataclasses import replace
@@ -7,29 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator
 
-from bench.config.base import RelativePath, Section
-from bench.data.dataset import SPLITS, SplitName, data_root
+from bench.config.base import RelativePath
+from bench.data.dataset import data_root
 from bench.data.scene import Scene, TrajectoryDataset
-
-
-class Shares(Section):
-    """How much of the data each split gets."""
-
-    train: float = Field(0, ge=0, lt=1)
-    val: float = Field(0, ge=0, lt=1)
-    test: float = Field(gt=0, le=1)
-
-    @model_validator(mode="after")
-    def _whole(self) -> "Shares":
-        total = self.train + self.val + self.test
-        if not math.isclose(total, 1):
-            raise ValueError(f"train, val and test add up to {total:g}; they must add up to 1")
-        return self
-
-    def given(self) -> dict[SplitName, float]:
-        return {split: getattr(self, split) for split in SPLITS if getattr(self, split)}
 
 
 class Recorded(TrajectoryDataset):

@@ -12,6 +12,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from bench.data.dataset import Dataset, SplitName
 
+Lacking = tuple[Literal["road", "signals"], ...]
+
 
 class RoadKind(IntEnum):
     CENTRELINE = 0
@@ -97,7 +99,7 @@ class TrajectoryDataset(Dataset):
     road_segment_m: PositiveFloat = 8.0
     """About how long the pieces are that the road's lines are cut into."""
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         """The inputs that no scene can have. They are given as one row of padding.
 
         Reads no data: every split must give a model tensors of the same shape.

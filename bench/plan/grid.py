@@ -1,15 +1,13 @@
-"""The grid of cases, less what the suite excludes."""
+"""The grid of cases, and the limits on its size."""
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from bench.config.document import Document, Place
-from bench.config.names import spell
-from bench.config.profile import Precision, Profile, Runtime
+from bench.config.document import Document
+from bench.config.profile import Profile
 from bench.config.suite import Input, Suite
-from bench.errors import unknown
 from bench.plan.case import Case
 from bench.plan.family import Family, check_size
 from bench.plan.variant import Variant
@@ -17,7 +15,6 @@ from bench.tasks.task import BatchSize
 
 MOST_CASES = 20_000
 MOST_BATCH = 4096
-_SETTINGS = ("model", "fold", "seed", "profile", "runtime", "precision", "threads", "batch")
 
 
 def batches(suite: Suite, family: Family) -> tuple[BatchSize, ...]:
@@ -81,54 +78,7 @@ def check_limits(
                 raise document.error(where, f"batch {batch:,} is past the limit of {MOST_BATCH:,}.")
 
 
-def expand(
-    suite: Suite, variant: Variant, profiles: Sequence[Profile], names: Mapping[str, Sequence[str]]
-) -> Iterator[Case]:
-    """`names` gives what a rule may call each profile: `--host` and detection rename them."""
-    family = variant.family
-    rules = (*suite.exclude, *family.entry.exclude)
-    settings = _settings(suite, family, profiles)
+def cases(suite: Suite, variant: Variant, profiles: Sequence[Profile]) -> Iterator[Case]:
+    settings = _settings(suite, variant.family, profiles)
     for fold, seed, setting in itertools.product(variant.folds, variant.seeds, settings):
-        own = dict(zip(_SETTINGS, (family.name, fold, seed, *setting), strict=True))
-        values = {key: [value] for key, value in {**variant.params, **variant.axes, **own}.items()}
-        values["profile"] = list(names[own["profile"]])
-        if not any(
-            all(any(value in among for value in values.get(key, ())) for key, among in rule.items())
-            for rule in rules
-        ):
-            yield Case(variant, fold, seed, *setting)
-
-
-def check_exclusions(
-    document: Document, suite: Suite, families: Sequence[Family], profiles: Collection[str]
-) -> None:
-    """A misspelt rule would exclude nothing, and say nothing."""
-
-    def check(rules: Sequence[Mapping[str, Any]], place: Place, scope: Sequence[Family]) -> None:
-        known: dict[str, list[Any]] = {key: [] for key in _SETTINGS}
-        known.update(runtime=list(get_args(Runtime)), precision=list(get_args(Precision)))
-        known["profile"] = list(profiles)
-        for family in scope:
-            known["model"].append(family.name)
-            known["batch"] += batches(suite, family)
-            known["fold"] += family.data.dataset.all_folds if family.data else ()
-            entry = family.entry
-            for fixed in (entry.params, *entry.variants):
-                for key, value in fixed.items():
-                    known.setdefault(key, []).append(value)
-            for key, values in entry.sweep.items():
-                known.setdefault(key, []).extend(values)
-        for index, rule in enumerate(rules):
-            if not rule:
-                raise document.error((*place, index), "an empty rule would exclude everything.")
-            for key, values in rule.items():
-                if key not in known:
-                    raise document.error((*place, index, key), unknown("axis", key, known))
-                for value in values:
-                    if known[key] and value not in known[key]:
-                        message = unknown(key, value, set(map(spell, known[key])))
-                        raise document.error((*place, index, key), message)
-
-    check(suite.exclude, ("exclude",), families)
-    for family in families:
-        check(family.entry.exclude, (*family.place, "exclude"), [family])
+        yield Case(variant, fold, seed, *setting)

@@ -14,6 +14,7 @@ from bench.plan import goals, grid
 from bench.plan.case import Case
 from bench.plan.code import Code, find_code
 from bench.plan.datasets import Data, Datasets
+from bench.plan.exclusions import check_exclusions, is_excluded
 from bench.plan.family import resolve_family
 from bench.plan.variant import Variant, variants
 
@@ -30,11 +31,11 @@ class Plan:
 
     @cached_property
     def cases(self) -> list[Case]:
-        own = {profile: names.own for profile, names in self.profile_names.items()}
         return [
             case
             for variant in self.variants
-            for case in grid.expand(self.suite, variant, self.profiles, own)
+            for case in grid.cases(self.suite, variant, self.profiles)
+            if not is_excluded(self.suite, case, self.profile_names[case.profile].own)
         ]
 
     @cached_property
@@ -113,7 +114,7 @@ def make_plan(
         data = datasets.of(suite, entry, ("models", index))
         families.append(resolve_family(document, suite, entry, ("models", index), data))
     grid.check_limits(document, suite, families, profiles)
-    grid.check_exclusions(document, suite, families, goals.known_profiles(suite, names))
+    check_exclusions(document, suite, families, goals.known_profiles(suite, names))
     found = tuple(variant for family in families for variant in variants(document, family))
     _check_variants(document, found)
     metric = None

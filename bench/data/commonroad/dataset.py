@@ -11,8 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from bench.data.copies import apart
 from bench.data.dataset import SPLITS, SplitName
 from bench.data.download import Remote, fetch, read_bytes
-from bench.data.recordings import Recorded, Shares
-from bench.data.scene import Scene
+from bench.data.recordings import Recorded
+from bench.data.scene import Lacking, Scene
+from bench.data.shares import Shares
 from bench.errors import UserError
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class CommonRoadNgsim(_Scenarios):
 
     recorded_hz: ClassVar[float] = 10
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         return ("signals",)
 
     def files(self) -> list[Path]:

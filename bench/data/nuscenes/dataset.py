@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from bench.data.dataset import SPLITS, SplitName
 from bench.data.nuscenes.city_map import CityMap
 from bench.data.recordings import Recorded, steps_apart, subsample
-from bench.data.scene import Scene
+from bench.data.scene import Lacking, Scene
 from bench.errors import UserError
 from bench.files import read_json
 
@@ -44,7 +44,7 @@ class NuScenes(Recorded):
     targets: Literal["challenge", "all"] = "challenge"
     """The prediction challenge's list (without that file, all vehicles), or every agent."""
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         return ("signals",) if self._maps() else ("road", "signals")
 
     def splits(self) -> tuple[SplitName, ...]:

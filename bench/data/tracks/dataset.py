@@ -1,11 +1,10 @@
 """The `tracks` dataset: which files make each split, and the scenes that they give."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import model_validator
@@ -13,9 +12,8 @@ from pydantic import model_validator
 from bench.config.base import RelativePath, Several
 from bench.data.copies import once_each
 from bench.data.dataset import SplitName
-from bench.data.ordering import distinct
-from bench.data.recordings import Shares, only
-from bench.data.scene import Scene, TrajectoryDataset
+from bench.data.scene import Lacking, Scene, TrajectoryDataset
+from bench.data.shares import Shares, share_of
 from bench.data.supplied import Globbed, matching
 from bench.data.tracks.layout import PRESETS, Layout
 from bench.errors import UserError
@@ -24,8 +22,6 @@ if TYPE_CHECKING:
     from bench.data.tracks.clips import Clip
 
 SHARES = Shares(train=0.7, val=0.15, test=0.15)
-# A scene is cut in time only if each part is this many windows long; a cut loses about one.
-WINDOWS_PER_PART = 2
 MAP_REACH_M = 100
 
 
@@ -61,7 +57,7 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
     def splits(self) -> tuple[SplitName, ...]:
         return tuple((self.split or SHARES).given()) if self.recordings else super().splits()
 
-    def lacks(self) -> tuple[Literal["road", "signals"], ...]:
+    def lacks(self) -> Lacking:
         has_maps = self.map or (
             self.preset == "interaction" and any(map(self._map_of, self._tables()))
         )
@@ -80,7 +76,9 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
             from bench.data.tracks.joining import joined
 
             scenes = joined(list(clips))
-        return self._share(scenes, split) if self.recordings else scenes
+        if not self.recordings:
+            return scenes
+        return share_of(scenes, split, self.split or SHARES, self.observed + self.future)
 
     def _tables(self) -> list[Path]:
         advice = "To split one, give it as `recordings`."
@@ -121,27 +119,3 @@ class Tracks(TrajectoryDataset, Globbed, Layout):
                     )
             for clip in clips_of(rows, self.hz):
                 yield replace(clip, scene=replace(clip.scene, road=road))
-
-    def _share(self, scenes: Iterable[Scene], split: SplitName) -> Iterator[Scene]:
-        """A long scene is cut in time, in the order train, val, test. A short one goes whole."""
-        shares = (self.split or SHARES).given()
-        place, edges = list(shares).index(split), np.cumsum([0, *shares.values()])
-        shortest = WINDOWS_PER_PART * (self.observed + self.future) / min(shares.values())
-        dealt = dict.fromkeys(shares, 0)
-        # Where scenes are too few to reach every split whole, they are cut however short.
-        rest = iter(scenes)
-        head = list(islice(rest, len(shares)))
-        for scene in chain(head, rest):
-            steps = distinct(scene.step)
-            if len(steps) >= shortest or len(head) < len(shares):
-                first, end = np.round(edges[place : place + 2] * len(steps)).astype(int)
-                if first < end:
-                    part = only(
-                        scene, (scene.step >= steps[first]) & (scene.step <= steps[end - 1])
-                    )
-                    yield replace(part, step=part.step - steps[first])
-            else:
-                emptiest = min(reversed(shares), key=lambda name: dealt[name] / shares[name])
-                dealt[emptiest] += 1
-                if emptiest == split:
-                    yield scene
