@@ -37,11 +37,10 @@ def once_each(paths: list[Path]) -> list[Path]:
 
 
 def _same_bytes(files: Sequence[Owned]) -> tuple[Owned, Owned] | None:
-    """Two files of different owners that are equal, and not empty."""
+    """Two files of different owners that are equal."""
     try:
         # The cheapest test comes first, so that a dataset of hundreds of GB is hardly read.
-        alike = [group for group in _alike([files], _size) if _size(group[0][0])]
-        alike = _alike(_alike(alike, _head), file_digest)
+        alike = _alike(_alike(_alike([files], _size), _head), file_digest)
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}.") from error
     return next(((first, it) for first, *rest in alike for it in rest if it[1] != first[1]), None)
@@ -56,8 +55,9 @@ def _alike(groups: Iterable[Sequence[Owned]], key: Callable[[Path], Hashable]) -
     return [group for group in divided.values() if len({owner for _, owner in group}) > 1]
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size
+def _size(path: Path) -> Hashable:
+    """An empty file is a copy of no other."""
+    return path.stat().st_size or path.resolve()
 
 
 def _head(path: Path) -> int:
