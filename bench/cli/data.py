@@ -65,13 +65,20 @@ def check(name: Name) -> None:
             data.dataset.use(load_object(data.reader.reference, data.reader.root))
         print(data.label)
         for fold in data.folds:
-            for split in data.dataset.splits():
-                with TemporaryDirectory() as folder:
-                    data.task.prepare(fold, split, Path(folder))
-                    facts = data.task.open(Path(folder)).facts()
-                print(f"  {fold:6} {split:5} {_counts(facts)}", flush=True)
-                for note in facts["notes"]:
-                    print(f"    {note}")
+            with TemporaryDirectory() as scratch:
+                _check_fold(data, fold, Path(scratch))
+
+
+def _check_fold(data: "Data", fold: str, scratch: Path) -> None:
+    folders = {split: scratch / split for split in data.dataset.splits()}
+    for split, folder in folders.items():
+        folder.mkdir()
+        data.task.prepare(fold, split, folder)
+        facts = data.task.open(folder).facts()
+        print(f"  {fold:6} {split:5} {_counts(facts)}", flush=True)
+        for note in facts["notes"]:
+            print(f"    {note}")
+    data.task.check_apart(folders)
 
 
 def _counts(facts: dict[str, Any]) -> str:

@@ -1,5 +1,7 @@
 """The same windows in two splits are refused, though no file is a copy of another."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from bench.data.tracks.dataset import Tracks
 from bench.errors import UserError
 from bench.tasks.trajectories import leaks
 from bench.tasks.trajectories.task import TrajectoryTask
+from tests.run.suites import bench
 
 WINDOW = {"name": "tracks", "hz": 10, "observed": 4, "future": 3}
 
@@ -60,3 +63,11 @@ def test_a_run_on_overlapping_clips_stops_before_it_trains(tmp_path):
     suite = {"dataset": WINDOW | {"recordings": str(tmp_path / "clips.csv")}, "models": "edgevtp"}
     with pytest.raises(UserError, match="`join_clips`"):
         run_suite(suite, out=tmp_path / "run", quiet=True)
+
+
+def test_checking_the_data_finds_it_too(tmp_path):
+    drive(0).to_csv(tmp_path / "all.csv")
+    drive(0).query("agent < 2").to_csv(tmp_path / "part.csv")
+    dataset = WINDOW | {"train": "all.csv", "test": "part.csv"}
+    (tmp_path / "s.yaml").write_text(json.dumps({"dataset": dataset, "models": ["edgevtp"]}))
+    assert "are also in `train`" in bench(tmp_path, "data", "check", "s.yaml", status=2).stderr
