@@ -139,6 +139,17 @@ def test_layers_time_and_memory(machine, tmp_path):
     assert runtime.device_memory_bytes() == held
 
 
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_timed_calls_do_not_pay_for_describing_layers(machine_with, version, tmp_path):
+    machine = machine_with(version)
+    runtime = machine.loaded()
+    run = runtime.bind(call_of(3))
+    for before in (list, runtime.facts, lambda: runtime.layers(call_of(3), 1, tmp_path)):
+        before()
+        run()
+        assert machine.trt.markers[-1] == "LAYER_NAMES_ONLY"
+
+
 def test_version_8s_libraries_start_before_the_models_memory_is_counted(machine):
     runtime = machine.loaded()
     machine.trt.loads.clear()

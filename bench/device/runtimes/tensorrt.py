@@ -167,11 +167,7 @@ class TensorRT(Runtime):
         return int(self.built["engine_bytes"] + self.context.scratch_bytes() + buffers)
 
     def _kernels(self) -> List[Json]:
-        inspector = self.context.engine.create_engine_inspector()
-        # Without a context's shapes, it gives no types for an engine that takes a range.
-        inspector.execution_context = self.context.context
-        layers = json.loads(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
-        return [describe_layer(layer, self.outline["layers"]) for layer in layers["Layers"]]
+        return [describe_layer(layer, self.outline["layers"]) for layer in self.context.layers()]
 
     def layers(self, call: Call, runs: int, folder: Path) -> Json:
         latest: Dict[str, float] = {}

@@ -1,7 +1,10 @@
 """An engine's inputs and outputs, by binding index before TensorRT 8.5 and by name since."""
 
-from typing import Any, Dict, List, Mapping, Sequence, Tuple
+import json
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator, List, Mapping, Sequence, Tuple
 
+from bench.device.runtime import Json
 from bench.device.trt.library import Library
 
 Shape = Tuple[int, ...]
@@ -9,14 +12,14 @@ Shape = Tuple[int, ...]
 
 class Context:
     def __init__(self, library: Library, engine: Any) -> None:
-        self.checked, self.engine = library.checked, engine
+        self.trt, self.checked, self.engine = library.trt, library.checked, engine
         self.context = library.checked(
             engine.create_execution_context(), "make room for the engine"
         )
         self.by_name = hasattr(engine, "num_io_tensors")
         if self.by_name:
             self.names = [engine.get_tensor_name(n) for n in range(engine.num_io_tensors)]
-            is_input = library.trt.TensorIOMode.INPUT
+            is_input = self.trt.TensorIOMode.INPUT
             self.inputs = [name for name in self.names if engine.get_tensor_mode(name) == is_input]
             declared = [engine.get_tensor_shape(name) for name in self.names]
             types = [engine.get_tensor_dtype(name) for name in self.names]
@@ -34,6 +37,21 @@ class Context:
         self.types: Dict[str, str] = {name: kind.name for name, kind in zip(self.names, types)}
         """The engine's own, since version 8 narrows the file's INT64."""
         self._addresses: List[int] = []
+        self._mark_layers("LAYER_NAMES_ONLY")
+
+    def _mark_layers(self, verbosity: str) -> None:
+        """The engine is built to describe its layers in detail. Left so, it does that in NVTX
+        markers on every launch, a cost that an engine built with the defaults does not have."""
+        if hasattr(self.context, "nvtx_verbosity"):
+            self.context.nvtx_verbosity = getattr(self.trt.ProfilingVerbosity, verbosity)
+
+    @contextmanager
+    def _as_built(self) -> Iterator[None]:
+        self._mark_layers("DETAILED")
+        try:
+            yield
+        finally:
+            self._mark_layers("LAYER_NAMES_ONLY")
 
     def set_shapes(self, shapes: Mapping[str, Sequence[int]]) -> None:
         for name in self.dynamic:
@@ -66,7 +84,16 @@ class Context:
 
     def execute(self) -> None:
         """Run and wait: the one form under which every version reports its layers' times."""
-        self.checked(self.context.execute_v2(self._addresses), "run the engine")
+        with self._as_built():
+            self.checked(self.context.execute_v2(self._addresses), "run the engine")
+
+    def layers(self) -> List[Json]:
+        inspector = self.engine.create_engine_inspector()
+        with self._as_built():
+            # Without a context's shapes, it gives no types for an engine that takes a range.
+            inspector.execution_context = self.context
+            text = inspector.get_engine_information(self.trt.LayerInformationFormat.JSON)
+        return list(json.loads(text)["Layers"])
 
     def scratch_bytes(self) -> int:
         newer = hasattr(self.engine, "device_memory_size_v2")

@@ -36,6 +36,7 @@ def make(version, gpu, fast_int8=True, dla_cores=0):
     trt = ModuleType("tensorrt")
     trt.__spec__ = ModuleSpec("tensorrt", None)
     trt.__version__, trt.builds, trt.loads, trt.loggers = version, [], [], []
+    trt.markers = []
 
     def api(cls):
         for name, member in list(vars(cls).items()):
@@ -55,7 +56,7 @@ def make(version, gpu, fast_int8=True, dla_cores=0):
         "NetworkDefinitionCreationFlag",
         ["EXPLICIT_BATCH"] * old + ["STRONGLY_TYPED"] * (release >= (10,)),
     )
-    enum("ProfilingVerbosity", "LAYER_NAMES_ONLY DETAILED")
+    enum("ProfilingVerbosity", "LAYER_NAMES_ONLY NONE DETAILED")
     enum("LayerInformationFormat", "ONELINE JSON")
     enum("LayerType", "CONSTANT OTHER")
     enum("DeviceType", "GPU DLA")
@@ -197,7 +198,7 @@ def make(version, gpu, fast_int8=True, dla_cores=0):
                 state.type = "Int8"
             elif halved and (network.strong or "FP16" in state.flags):
                 state.type = "Half"
-            state.detailed = bool(config.profiling_verbosity)
+            state.detailed = config.profiling_verbosity == trt.ProfilingVerbosity.DETAILED
             state.dla = bool(config.default_device_type)
             state.strong = network.strong
             trt.builds.append(state)
@@ -292,12 +293,22 @@ def make(version, gpu, fast_int8=True, dla_cores=0):
 
     @api
     class IExecutionContext:
-        __slots__ = ("_addresses", "_engine", "_known", "_ran", "_shapes", "profiler")
+        __slots__ = ("_addresses", "_engine", "_known", "_nvtx", "_ran", "_shapes", "profiler")
 
         def __init__(self, engine):
             self._engine, self._addresses, self._known = engine, {}, {}
             self._shapes = {name: declared(engine._values[name]) for name in engine._inputs}
             self.profiler, self._ran = None, False
+            self._nvtx = trt.ProfilingVerbosity(2 if engine._state.detailed else 0)
+
+        @since((8, 5))
+        @property
+        def nvtx_verbosity(self):
+            return self._nvtx
+
+        @nvtx_verbosity.setter
+        def nvtx_verbosity(self, verbosity):
+            self._nvtx = verbosity
 
         def _set_shape(self, name, shape):
             low, _, high = self._engine._state.ranges[name]
@@ -336,6 +347,7 @@ def make(version, gpu, fast_int8=True, dla_cores=0):
             assert self._ran or gpu.capturing is None, "the first run cannot be captured"
             assert self.profiler is None, "a profiler slows every run"
             self._ran = True
+            trt.markers.append(self._nvtx.name)
             return gpu.submit(stream, self._work(addresses)) == 0
 
         def _named(self, bindings):
