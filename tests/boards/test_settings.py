@@ -103,6 +103,14 @@ def test_clocks_that_were_locked_stay_so(jetson):
     assert jetson.changes == []
 
 
+@pytest.mark.parametrize("lock_clocks", [False, True])
+def test_the_mode_is_not_changed_under_someone_elses_lock(jetson, lock_clocks):
+    jetson.write({"floor": 1984000})
+    with pytest.raises(Refused, match="clocks are already locked"), settings("25W", lock_clocks):
+        pass
+    assert (jetson.changes, jetson.read("floor")) == ([], "1984000")
+
+
 def test_put_back_after_the_whole_process_group_is_killed(jetson, holder):
     os.killpg(holder.pid, signal.SIGKILL)
     eventually(lambda: jetson.changes == THERE_AND_BACK)

@@ -80,6 +80,14 @@ def _change(power_mode: Optional[str], lock_clocks: bool, journal: Path) -> None
     changes = needed_changes(power_mode, lock_clocks, found)
     journal.mkdir(parents=True, exist_ok=True)
     if changes.mode_id is not None:
+        # nvpmodel would free the CPU and GPU, and leave the memory pinned at the old mode's rate.
+        # The host cannot judge this: the lock that it sees may be that of a run about to end.
+        if state.clocks_locked():
+            raise Refused(
+                "the clocks are already locked, and another power mode would undo only part of "
+                "that. Free them with `sudo jetson_clocks --restore` or a reboot, or set the mode "
+                f"yourself: `sudo nvpmodel -m {changes.mode_id} && sudo jetson_clocks`."
+            )
         (journal / f"mode-{found['power_modes'][found['power_mode']]['id']}").touch()
         os.sync()
         _switch(changes.mode_id)

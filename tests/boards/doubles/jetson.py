@@ -25,7 +25,7 @@ case $1 in
         read answer && touch rebooted
         exit 234
     fi
-    echo "$2" > mode; echo "mode $2" >> changes ;;
+    echo "$2" > mode; echo 729600 > floor; echo "mode $2" >> changes ;;
 esac""",
     "usr/bin/jetson_clocks": """
 case $1 in
