@@ -82,6 +82,9 @@ class OnnxRuntime(Runtime):
                 f"{TENSORRT} builds its engine again for each new shape, and this file's follow "
                 "the crowd. Use the `tensorrt` runtime, or give `batch` a number."
             )
+        # Without this, it finds the CUDA libraries that pip installed only if torch was imported.
+        if self.provider in (CUDA, TENSORRT) and hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()
         available = onnxruntime.get_available_providers()
         if self.provider not in available:
             raise Unsupported(
