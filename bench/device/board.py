@@ -15,7 +15,6 @@ def describe() -> Json:
     return {
         "device_tree": state.device_tree(),
         "l4t": state.parse_release(read(Path("etc/nv_tegra_release"))),
-        "unified_memory": True,
         "power_modes": state.power_modes(),
         "runs_as_root": [name for name in PROGRAMS if as_root(name)],
         **state.conditions(),

@@ -43,7 +43,6 @@ def test_describe(jetson):
     assert board.describe() == {
         "device_tree": ["nvidia,p3768-0000+p3767-0000", "nvidia,p3767-0000", "nvidia,tegra234"],
         "l4t": "36.4.3",
-        "unified_memory": True,
         "power_modes": {
             "MAXN": {"id": 0, "gpu_masks": {"TPC_PG_MASK": "240"}},
             "MODE_10W": {"id": 1, "gpu_masks": {"TPC_PG_MASK": "252"}},
