@@ -15,7 +15,7 @@ INTERVAL_S = 0.1
 _PATIENCE_S = 5
 
 # The rails that add up to a module's power, each counted once. AGX Orin's VDDQ_VDD2_1V8AO is
-# inside VIN_SYS_5V0, and Thor's VIN holds its other rails.
+# inside VIN_SYS_5V0, and Thor's VIN, the carrier board's input, holds its other rails.
 _TOTALS = (
     ("VIN",),
     ("VDD_IN",),
