@@ -1,7 +1,9 @@
 import argparse
 import os
+from collections import defaultdict, deque
 from pathlib import PurePosixPath
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -27,11 +29,27 @@ class Trap:
         return os.makedirs, (self.path,)
 
 
+class EasyDict(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        vars(self).update(items)
+
+
+def uncounted():
+    return {name: value for name, value in network().state_dict().items() if "num_" not in name}
+
+
 WAYS = {
     "plain": lambda state: state,
     "parallel": lambda state: prefixed(state, "module."),
     "compiled": lambda state: prefixed(state, "module._orig_mod."),
     "wrapped": lambda state: {"epoch": 3, "model_state_dict": state, "ema_decay": torch.ones(1)},
+    "with settings and history": lambda state: {
+        "model_state": state,
+        "cfg": EasyDict(model=EasyDict(width=3)),
+        "history": defaultdict(list, loss=[np.float64(1)]),
+        "recent": deque([np.ones(2)]),
+    },
     "lightning": lambda state: {
         "state_dict": {**prefixed(state, "net."), "loss.weight": torch.ones(2)},
         "hyper_parameters": {"args": argparse.Namespace(a=1), "root": PurePosixPath("data")},
@@ -77,6 +95,7 @@ def test_pickled_code_is_not_run(tmp_path):
         (network()[:1].state_dict(), "missing: 1.weight"),
         ({**network().state_dict(), "2.weight": torch.ones(1)}, "unexpected: 2.weight"),
         ({"model": network().state_dict(), "ema": network().state_dict()}, "twice.*model., ema."),
+        ({"model": uncounted(), "ema": uncounted()}, "twice.*model., ema."),
         (network(), r"save `model.state_dict\(\)`|without running code"),
     ],
 )

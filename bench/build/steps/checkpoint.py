@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,12 @@ def load_weights(model: torch.nn.Module, path: Path) -> None:
             f"{path.name} holds no state dict: save `model.state_dict()`, not the model"
         )
     own = model.state_dict()
-    prefix = _prefix(saved, own, path)
+    # BatchNorm's counter is absent from older checkpoints, and changes no output.
+    needed = {name: own[name] for name in own if not name.endswith("num_batches_tracked")}
+    prefix = _prefix(saved, needed, path)
     state = {name.removeprefix(prefix): saved[name] for name in saved if name.startswith(prefix)}
     # safetensors keeps one name of tensors that are tied.
     filled = {own[name].data_ptr() for name in state if name in own}
-    # BatchNorm's counter is absent from older checkpoints, and changes no output.
-    needed = [name for name in own if not name.endswith("num_batches_tracked")]
     problems = {
         "missing": [
             name for name in needed if name not in state and own[name].data_ptr() not in filled
@@ -54,18 +55,23 @@ def _read(path: Path) -> Any:
             if zipfile.is_zipfile(path)
             else []
         )
-        with torch.serialization.safe_globals([(_blank(), name) for name in names]):
+        with torch.serialization.safe_globals([(_blank(name), name) for name in names]):
             return torch.load(path, map_location="cpu", weights_only=True)
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError) as error:
         raise CaseError(
             f"{path.name} is neither safetensors nor a state dict that loads without running code"
         ) from error
 
 
-def _blank() -> type:
+def _blank(name: str) -> type:
     def ignore(*_: object, **__: object) -> None:
         return
 
+    # torch puts items only into the plain containers, so those stand for their kin.
+    if name.lower().endswith(("dict", "cfgnode")):
+        return type("Blank", (), {"__new__": lambda *_: OrderedDict()})
+    if name == "collections.deque":
+        return type("Blank", (), {"__new__": lambda *_: []})
     return type("Blank", (), {"__init__": ignore, "__setstate__": ignore})
 
 
@@ -78,7 +84,8 @@ def _prefix(saved: Collection[str], own: Mapping[str, Any], path: Path) -> str:
             if name[start:] in own:
                 counts[name[:start]] = counts.get(name[:start], 0) + 1
     best = [prefix for prefix, count in counts.items() if count == max(counts.values())]
-    if len(best) > 1 and counts[best[0]] == len(own):
+    # Tied tensors are saved under one name or under all.
+    if len(best) > 1 and counts[best[0]] >= len({value.data_ptr() for value in own.values()}):
         raise CaseError(f"{path.name} holds the model twice, under {_some(best)}: save just one")
     return best[0] if best else ""
 
