@@ -29,8 +29,6 @@ def export_onnx(
     """
     model.eval()
     expected = [run_torch(model, call) for call in calls]
-    if not expected[0]:
-        raise CaseError("the model returns no tensor.")
     output_names = [f"output_{number}" for number in range(len(expected[0]))]
     dynamic = _dynamic_axes(model.input_names, calls)
 

@@ -1,6 +1,7 @@
 """The steps that give a case its data and its model."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from bench.cache.digest import digest
 from bench.cache.store import Entry
 from bench.config.recipe import Recipe
 from bench.data.dataset import SplitName
+from bench.data.supplied import Globbed
 from bench.plan.case import Case
 from bench.plan.code import Code
 from bench.plan.datasets import Data
@@ -27,10 +29,18 @@ class Sources:
         self._files = cache(lambda data: data.dataset.files())
         self.content = cache(self._content)
         self.split = cache(self._split)
+        self.training_data = cache(self._training_data)
 
     def _content(self, data: Data) -> str:
         """Finds or downloads the dataset's files, and hashes them."""
         return self.builder.cache.content_digest(self._files(data))
+
+    def _training_data(self, data: Data) -> str:
+        """What a dataset's splits are made from, the same on any machine and in any folder."""
+        dataset = data.dataset
+        # The files come split by split, so their numbers say which belongs to which.
+        counts = list(map(len, dataset.by_split().values())) if isinstance(dataset, Globbed) else []
+        return digest([self.content(data), counts, data.reader and data.reader.digest])
 
     def _split(self, data: Data, fold: str, split: SplitName) -> Entry:
         # Here paths do count: they say which file belongs to which split.
@@ -65,6 +75,8 @@ class Sources:
         inputs |= self.code(code=family.model)
         params = {**variant.params, **variant.fold_params.get(case.fold, {})}
         settings |= {"params": params, "seed": case.seed}
+        if named := list(_files_named(params, relative=not family.model.files)):
+            settings["named_files"] = self.builder.cache.content_digest(named)
         if variant.is_trained:
             if self.trained:
                 return self.trained[weights_key(variant, case.fold, case.seed)]
@@ -107,14 +119,30 @@ class Sources:
             params = {name: variant.params[name] for name in shared} | teacher.params
             code = self.code(code=variant.teacher)
             inputs = {**inputs, "teacher": train(teacher.model, code, own_recipe, params=params)}
-        float_modules = variant.int8.float_modules if recipe.qat_steps else None
         inputs |= self.code(loss=variant.loss)
-        return train(variant.name, inputs, recipe, float_modules=float_modules)
+        return train(variant.name, inputs, recipe, float_modules=_float_in_training(variant))
+
+
+def _files_named(value: Any, relative: bool) -> Iterator[Path]:
+    """The files that constructor arguments name outside the copy that the code runs in."""
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _files_named(item, relative)
+    elif isinstance(value, str):
+        # Unlike `Path`'s, these take any text, such as one too long for a name.
+        path = os.path.expanduser(value)  # noqa: PTH111
+        if (relative or Path(path).is_absolute()) and os.path.isfile(path):  # noqa: PTH113
+            yield Path(path)
+
+
+def _float_in_training(variant: Variant) -> tuple[str, ...] | None:
+    return variant.int8.float_modules if variant.recipe.qat_steps else None
 
 
 def weights_key(variant: Variant, fold: str | None, seed: int) -> str:
     """What a training was asked to do, apart from the machine and libraries that did it."""
     family = variant.family
     code = (family.model, family.adapter, variant.loss, variant.teacher)
-    asked = [family.data and family.data.task, dict(sorted(variant.params.items())), variant.recipe]
+    params, task = dict(sorted(variant.params.items())), family.data and family.data.task
+    asked = [task, params, variant.recipe, _float_in_training(variant)]
     return digest([[c.digest for c in code if isinstance(c, Code)], plain(asked), fold, seed])

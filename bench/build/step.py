@@ -1,5 +1,6 @@
 """One cached piece of work, in a form that can be sent to another process or machine."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import cached_property
@@ -14,6 +15,9 @@ from bench.cache.store import Entry
 from bench.device.user_code import load_object
 from bench.files import read_json
 from bench.tasks.task import Task
+
+# The inputs that hold a user's code. The first that a step has gives its working folder.
+_CODE = ("code", "model", "adapter", "metric", "reader")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ class Step:
 
     def run(self, out: Path, scratch: Path, progress: Callable[[float], None]) -> None:
         inputs = {name: entry.folder for name, entry in self.inputs.items()}
+        # A relative path then finds only files that the key covers, whenever it is opened.
+        copies = (inputs[name] / "source" for name in _CODE if name in inputs)
+        if copy := next(filter(Path.is_dir, copies), None):
+            os.chdir(copy)
         resolve_name(self.kind.function)(Job(inputs, out, scratch, progress), **self.settings)
 
 

@@ -26,6 +26,11 @@ class Entry:
     """Named for its content, and never changed."""
     digest: str
 
+    @classmethod
+    def of(cls, folder: Path) -> "Entry":
+        """Any folder, as the input of a step."""
+        return cls(folder, digest(folder_digests(folder)))
+
     def json(self, name: str) -> Any:
         return read_json(self.folder / name)
 

@@ -9,18 +9,31 @@ import torch
 from bench.device.user_code import construct
 
 
-def flatten(value: Any, name: str = "") -> Dict[str, Any]:
-    """The tensors in nested dicts, tuples and lists, under names like `batch.history` or `0`."""
+def leaves(value: Any, name: str = "") -> Dict[str, Any]:
+    """What nested dicts, tuples and lists hold, under names like `batch.history` or `0`."""
     if isinstance(value, Mapping):
         items = list(value.items())
     elif isinstance(value, (tuple, list)):
         items = list(enumerate(value))
     else:
-        return {name: value} if isinstance(value, torch.Tensor) else {}
+        return {name: value}
     flat: Dict[str, Any] = {}
     for key, item in items:
-        flat.update(flatten(item, f"{name}.{key}" if name else str(key)))
+        flat.update(leaves(item, f"{name}.{key}" if name else str(key)))
     return flat
+
+
+def flatten(value: Any) -> Dict[str, Any]:
+    """The leaves that are tensors."""
+    return {name: leaf for name, leaf in leaves(value).items() if isinstance(leaf, torch.Tensor)}
+
+
+def flat_outputs(result: Any) -> Dict[str, Any]:
+    outputs = flatten(result)
+    if not outputs:
+        kind = type(result).__name__
+        raise TypeError(f"the model gave a {kind}: return tensors, alone or in tuples or dicts")
+    return outputs
 
 
 def unflatten(flat: Mapping[str, Any]) -> Any:
@@ -48,19 +61,12 @@ class FlatModel(torch.nn.Module):
         self.input_names = list(input_names)
         self.by_keyword = by_keyword
 
-    def call(self, tensors: Sequence[torch.Tensor]) -> Any:
-        """The model's result in its own structure."""
-        if self.by_keyword:
-            return self.model(**unflatten(dict(zip(self.input_names, tensors))))
-        return self.model(*tensors)
-
     def forward(self, *tensors: torch.Tensor) -> Tuple[torch.Tensor, ...]:
-        result = self.call(tensors)
-        outputs = tuple(flatten(result).values())
-        if not outputs:
-            kind = type(result).__name__
-            raise TypeError(f"the model gave a {kind}: return tensors, alone or in tuples or dicts")
-        return outputs
+        if self.by_keyword:
+            result = self.model(**unflatten(dict(zip(self.input_names, tensors))))
+        else:
+            result = self.model(*tensors)
+        return tuple(flat_outputs(result).values())
 
 
 def load_bundle(folder: Path) -> FlatModel:

@@ -9,10 +9,12 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterator, List, Mapping
+from typing import Any, Iterator, List, Mapping, Tuple
 
 # The folders that this module put on `sys.path`, the root last.
 _searched: List[str] = []
+# Those of earlier roots.
+_earlier: List[str] = []
 
 
 def load_object(reference: str, root: Path) -> Any:
@@ -24,6 +26,8 @@ def load_object(reference: str, root: Path) -> Any:
         root = root.resolve()
         with _inside(root):
             module = _load_file(root, Path(location))
+        # A model that was loaded before its adapter may yet import inside `forward`.
+        sys.path.extend(folder for folder in _earlier if folder not in sys.path)
     else:
         module = importlib.import_module(location)
     return functools.reduce(getattr, name.split("."), module)
@@ -73,18 +77,19 @@ def _search_only(folders: List[str]) -> None:
     """Forget the last root's modules: two models may each have their own `models` package."""
     if folders == _searched:
         return
-    if _searched:
-        inside = _searched[-1] + "/"
+    _earlier[:0] = _searched[::-1]
+    if _earlier:
+        inside = tuple({folder + "/" for folder in _earlier})
         stale = [name for name, module in list(sys.modules.items()) if _is_in(inside, module)]
         for name in stale:
             del sys.modules[name]
     # The root first, so that `models.net` is not hidden by a `models/models.py`.
-    sys.path[:] = folders[::-1] + [entry for entry in sys.path if entry not in _searched]
+    sys.path[:] = folders[::-1] + [entry for entry in sys.path if entry not in _earlier]
     _searched[:] = folders
     importlib.invalidate_caches()
 
 
-def _is_in(folder: str, module: ModuleType) -> bool:
+def _is_in(folders: Tuple[str, ...], module: ModuleType) -> bool:
     spec = getattr(module, "__dict__", {}).get("__spec__")
     places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    return any(str(place).startswith(folder) for place in places)
+    return any(str(place).startswith(folders) for place in places)

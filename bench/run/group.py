@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.cache.digest import digest, folder_digests
+from bench.cache.digest import digest
 from bench.cache.store import Entry
 from bench.config.measure import Measure
 from bench.data.dataset import SPLITS
@@ -132,9 +132,7 @@ def _add_scores(ready: Ready, measurement: Measurement, metric: Code | None) -> 
     for split in SPLITS:
         if split not in measurement.outputs:
             continue
-        outputs = measurement.outputs[split]
-        content = digest(folder_digests(outputs))
-        scored = ready.artifacts.score(split, Entry(outputs, content), metric)
+        scored = ready.artifacts.score(split, Entry.of(measurement.outputs[split]), metric)
         scores = scored.json("scores.json")
         for column, value in scores["columns"].items():
             row.columns[column if split == "test" or column == "k" else f"val_{column}"] = value

@@ -52,7 +52,8 @@ def get_ready(artifacts: Artifacts, passes: Sequence[Pass], folder: Path) -> Rea
     )
     row = Row(case)
     row.columns["parameter_count"] = record["parameter_count"]
-    build = {key: record[key] for key in ("reference", "params", "inputs") if key in record}
+    told = ("reference", "params", "inputs", "outputs")
+    build = {key: record[key] for key in told if key in record}
     if case.runtime == "torch":
         row.columns |= {
             "model_bytes": record["weights_bytes"],
@@ -71,11 +72,13 @@ def get_ready(artifacts: Artifacts, passes: Sequence[Pass], folder: Path) -> Rea
         "build": build,
     }
     family = case.variant.family
+    if family.adapter:
+        row.details["adapter_folder"] = kept(artifacts.sources.builder.code(family.adapter))
     if family.data and case.variant.is_trained:
         row.details |= {
             "weights_folder": kept(artifacts.model),
             "weights_key": weights_key(case.variant, case.fold, case.seed),
-            "weights_data": artifacts.sources.content(family.data),
+            "weights_data": artifacts.sources.training_data(family.data),
         }
     if training := record.get("training"):
         row.details["training"] = training
@@ -100,8 +103,8 @@ def get_ready(artifacts: Artifacts, passes: Sequence[Pass], folder: Path) -> Rea
                 "One checkpoint is scored on every fold. If it was trained on one fold, it has "
                 "seen the test data of the others: put {fold} in `weights`."
             )
-    # The row holds the hashes of the truth. Decoding and the dataset's options act only on scores.
-    scored_with = [family.adapter and family.adapter.key, plain(family.data and family.data.task)]
+    # The row holds the hashes of the truth and the adapter. The dataset's options act on scores.
+    scored_with = plain(family.data and family.data.task)
     inputs = [entry.digest for entry in scoring.values()]
     return Ready(artifacts, subject, row, digest([row.values(), row.details, inputs, scored_with]))
 

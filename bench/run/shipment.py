@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bench.cache.digest import digest, folder_digests
+from bench.cache.digest import folder_digests
+from bench.cache.store import Entry
 from bench.errors import UserError, unknown
 from bench.files import whole, write_json
 from bench.results.run import Run
@@ -32,6 +33,8 @@ def export_case(run: Run, name: str, out: Path | None) -> Path:
         _copy(run.folder / details["model_folder"], folder)
         if details.get("weights_folder", details["model_folder"]) != details["model_folder"]:
             _copy(run.folder / details["weights_folder"], folder / "torch")
+        if "adapter_folder" in details:
+            _copy(run.folder / details["adapter_folder"], folder / "adapter")
         manifest = {
             "figures": row,
             "build": details["build"],
@@ -50,7 +53,7 @@ def export_case(run: Run, name: str, out: Path | None) -> Path:
 
 def intact(stored: Path) -> Path:
     """A folder under a run's `files`, checked against the hash that it is named for."""
-    if not digest(folder_digests(stored)).startswith(stored.name):
+    if not Entry.of(stored).digest.startswith(stored.name):
         raise UserError(f"{stored} is missing, or is no longer what was measured.")
     return stored
 

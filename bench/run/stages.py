@@ -30,7 +30,7 @@ def run_stages(
     # What is wrong with a dataset or stored weights shows before anything is written.
     plan = plan.on([machine.profile for machine in machines])
     if options.weights_from:
-        sources.trained = trained_in(options.weights_from, plan, sources.content)
+        sources.trained = trained_in(options.weights_from, plan, sources.training_data)
     record = records.run_record(plan, options.command)
     plan = prepare_data(plan, sources, record, display)
     by_name = {machine.profile.name: machine for machine in machines}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.build.sources import weights_key
-from bench.cache.digest import digest, folder_digests
 from bench.cache.store import Entry
 from bench.errors import UserError
 from bench.plan.datasets import Data
@@ -16,7 +15,8 @@ from bench.run.shipment import intact
 def trained_in(folder: Path, plan: Plan, content: Callable[[Data], str]) -> dict[str, Entry]:
     """By `weights_key`, a model for every case of the plan that would be trained.
 
-    `content` hashes a dataset's files. Weights from other files may have seen this test split.
+    `content` hashes what a dataset's splits are made from. Weights from other splits may have seen
+    this test split.
     """
     stored = {
         (detail["weights_key"], detail.get("weights_data")): detail["weights_folder"]
@@ -37,5 +37,5 @@ def trained_in(folder: Path, plan: Plan, content: Callable[[Data], str]) -> dict
             )
         if key not in entries:
             weights = intact(folder.resolve() / stored[key, content(data)])
-            entries[key] = Entry(weights, digest(folder_digests(weights)))
+            entries[key] = Entry.of(weights)
     return entries

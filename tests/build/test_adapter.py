@@ -18,7 +18,8 @@ def test_outputs_keep_their_places_after_one_that_is_no_tensor():
 
 def test_an_onnx_files_outputs_come_by_name():
     class Own:
-        def prepare(self, history): ...
+        def prepare(self):
+            return {}
 
         def decode(self, outputs, inputs):
             return outputs["191"] + outputs["head.1"]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.device.flat_model import flatten, unflatten
+from bench.device.flat_model import flat_outputs, flatten, leaves, unflatten
 from bench.errors import CaseError
 from bench.tasks.task import Needs, Outputs, Task, Tensors
 
@@ -27,13 +27,23 @@ class Adapter:
         return needs_of(self.own, self.own.prepare, task)
 
     def prepare(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        prepared = self.own.prepare(**inputs)
+        # Copies, since it may scale them in place and `decode` is given them too.
+        prepared = self.own.prepare(**{name: value.clone() for name, value in inputs.items()})
         if not isinstance(prepared, Mapping):
             raise CaseError("an adapter's `prepare` must return a dict of the model's arguments")
+        for name, value in leaves(prepared).items():
+            if not isinstance(value, Tensor | None):
+                raise CaseError(
+                    f"the adapter's `prepare` gave '{name}' as {type(value).__name__}, but only "
+                    "tensors reach the model. Make it one, or a constructor argument"
+                )
         return flatten(prepared)
 
     def decode(self, outputs: Any, inputs: Mapping[str, Tensor]) -> Any:
-        return self.own.decode(outputs, inputs) if hasattr(self.own, "decode") else outputs
+        if not hasattr(self.own, "decode"):
+            return outputs
+        # In plain dicts and tuples, as scoring will give them, so that a misfit wastes no training.
+        return self.own.decode(unflatten(flat_outputs(outputs)), inputs)
 
     @torch.no_grad()
     def prepare_arrays(self, inputs: Tensors) -> Tensors:
@@ -42,9 +52,26 @@ class Adapter:
     @torch.no_grad()
     def decode_arrays(self, outputs: Tensors, inputs: Tensors, nested: bool) -> Outputs:
         """`nested` outputs are named as `flatten` names them; others as an ONNX file does."""
-        given = tensors(outputs)
-        decoded = self.decode(unflatten(given) if nested or "" in given else given, tensors(inputs))
-        return [value.numpy() for value in flatten(decoded).values()]
+        if not hasattr(self.own, "decode"):
+            return list(outputs.values())
+        given, asked = tensors(outputs), tensors(inputs)
+        # `decode` may use what `prepare` kept of this call, such as its scale or rotation.
+        self.prepare(asked)
+        decoded = self.own.decode(unflatten(given) if nested or "" in given else given, asked)
+        return [value.numpy() for value in task_outputs(decoded)]
+
+
+def task_outputs(result: Any) -> list[Tensor]:
+    """The prediction comes first. A dict's order is chance, so there its shape must tell."""
+    flat = flat_outputs(result)
+    outputs = list(flat.values())
+    alike = [repr(name) for name, value in flat.items() if value.shape == outputs[0].shape]
+    if isinstance(result, Mapping) and len(alike) > 1:
+        raise CaseError(
+            f"the outputs {' and '.join(alike)} have the same shape. "
+            "Give an `adapter` whose `decode` returns the one to score"
+        )
+    return outputs
 
 
 def tensors(arrays: Tensors, device: str = "cpu") -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 import itertools
 from importlib import import_module
+from typing import Any
 
 import onnx
 
@@ -30,10 +31,10 @@ def export(job: Job, target: Target) -> None:
 
 def count_as_papers_do(job: Job, call: int) -> None:
     model = load_bundle(job.inputs["model"])
+    result: dict[str, Any]
     try:
         result = {"columns": {"fvcore_macs": fvcore_macs(model, Calls(job.inputs["calls"])[call])}}
     except Exception as error:
         # Kept as the result, or every run would load torch to fail again.
-        write_json(job.out / "counts.json", {"missing": {"fvcore_macs": cause(error)}})
-    else:
-        write_json(job.out / "counts.json", result)
+        result = {"missing": {"fvcore_macs": cause(error)}}
+    write_json(job.out / "counts.json", result)

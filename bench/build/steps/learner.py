@@ -1,13 +1,17 @@
 """A model joined to its task: task tensors in, task outputs and a loss out."""
 
+import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from bench.build.steps.adapter import Adapter
-from bench.device.flat_model import flatten, unflatten
+from bench.build.steps.adapter import Adapter, task_outputs
+from bench.device.flat_model import unflatten
+from bench.errors import CaseError
 from bench.tasks.task import Needs, Task
 
 Batch = Mapping[str, Tensor]
@@ -31,15 +35,19 @@ class Learner:
         return self.adapter.decode(outputs, self._own(inputs)) if self.adapter else outputs
 
     def outputs(self, inputs: Batch) -> list[Tensor]:
-        return list(flatten(self.predict(inputs)).values())
+        return task_outputs(self.predict(inputs))
 
     def loss(self, inputs: Batch, targets: Batch) -> Tensor:
         if self.users_loss:
-            return self.users_loss(self.predict(inputs), targets)
-        if own_loss := self.method("loss"):
-            loss: Tensor = own_loss(self.arguments(inputs), targets)
-            return loss
-        return self.task.loss(self.outputs(inputs), dict(targets))
+            loss = self.users_loss(self.predict(inputs), targets)
+        elif own_loss := self.method("loss"):
+            loss = own_loss(self.arguments(inputs), targets)
+        else:
+            return self.task.loss(self.outputs(inputs), dict(targets))
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            found = f"shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+            raise CaseError(f"the loss must be a tensor of one number, not {found}")
+        return loss
 
     def method(self, name: str) -> Callable[..., Any] | None:
         """One of the optional methods. A submodule called `features` or `loss` is not one."""
@@ -48,3 +56,10 @@ class Learner:
 
     def _own(self, inputs: Batch) -> dict[str, Tensor]:
         return {name: inputs[name] for name in self.needs.inputs}
+
+
+def seed_all(seed: int) -> None:
+    """Models draw from all three, as for teacher forcing or k-means anchors."""
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)

@@ -1,5 +1,6 @@
 """Constructing a model, and training or loading it, into the bundle that `load_bundle` reads."""
 
+import copy
 import inspect
 import shutil
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,10 @@ from bench.build.step import Job
 from bench.build.steps.adapter import Adapter, needs_of, tensors
 from bench.build.steps.checkpoint import load_weights
 from bench.build.steps.data import open_split
-from bench.build.steps.learner import Learner
+from bench.build.steps.learner import Learner, seed_all
 from bench.config.recipe import Recipe
 from bench.device import user_code
-from bench.device.flat_model import FlatModel, flatten, load_bundle
+from bench.device.flat_model import flatten, load_bundle, unflatten
 from bench.errors import CaseError
 from bench.files import read_json, write_json
 from bench.tasks.task import Needs, Task
@@ -30,14 +31,19 @@ def construct(
     input_names: Sequence[str] = (),
     recipe: Recipe | None = None,
     float_modules: Sequence[str] | None = None,
+    named_files: str | None = None,
 ) -> None:
-    """With a recipe it trains; with a `checkpoint` input it loads; else it stays as constructed."""
+    """With a recipe it trains; with a `checkpoint` input it loads; else it stays as constructed.
+
+    `named_files` stands for the files that `params` name. It is recorded so that every later
+    step, which constructs the model again, is redone with them.
+    """
     teacher = _teacher(job, task) if task and "teacher" in job.inputs else None
     code = read_json(job.inputs["code"] / "code.json")
     offered = task.model_arguments() if task else {}
     named = inspect.signature(job.code("code")).parameters
     params = {**{name: offered[name] for name in offered if name in named}, **params}
-    torch.manual_seed(seed)
+    seed_all(seed)
     model = user_code.construct(code["reference"], job.inputs["code"] / "source", params)
     if not isinstance(model, torch.nn.Module):
         raise CaseError(f"it gave a {type(model).__name__}, not a torch.nn.Module")
@@ -45,6 +51,8 @@ def construct(
         load_weights(model, next(job.inputs["checkpoint"].iterdir()))
     own_float_modules = list(getattr(model, "float_modules", list)())
     record = {**code, "params": params, "float_modules": own_float_modules}
+    if named_files:
+        record["named_files"] = named_files
 
     if task is None:
         by_keyword = set(input_names) <= set(inspect.signature(model.forward).parameters)
@@ -65,10 +73,13 @@ def construct(
     split = open_split(job, task, "train" if recipe else "test")
     sample = tensors(split.timing_calls(learner.needs, task.default_batch, 1)[0])
     arguments = flatten(learner.arguments(sample))
+    model.eval()
     with torch.no_grad():
-        outputs = flatten(
-            FlatModel(model.eval(), list(arguments), True).call(list(arguments.values()))
-        )
+        # A copy, since a model may write to its inputs.
+        outputs = flatten(model(**unflatten(copy.deepcopy(arguments))))
+        if recipe or "checkpoint" in job.inputs:
+            # What cannot be scored then shows before anything is exported or timed.
+            learner.outputs(copy.deepcopy(sample))
     record |= {"inputs": list(arguments), "by_keyword": True, "outputs": list(outputs)}
     _save(job, model, record | {"needs": asdict(learner.needs)})
     _check_reloaded(job, list(arguments.values()), list(outputs.values()))

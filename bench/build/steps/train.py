@@ -19,7 +19,7 @@ from bench.build.fake_quant import simulate_int8
 from bench.build.step import Job
 from bench.build.steps.adapter import tensors
 from bench.build.steps.distill import Distillation
-from bench.build.steps.learner import Batch, Learner
+from bench.build.steps.learner import Batch, Learner, seed_all
 from bench.config.recipe import Recipe
 from bench.errors import CaseError
 from bench.files import whole
@@ -112,7 +112,7 @@ class Trainer:
         parts = min(_VALIDATIONS, max(1, steps // _FEWEST_STEPS_PER_VALIDATION))
         for part in range(len(curve), parts):
             # Each part has seeds of its own, so a resumed run equals an undisturbed one.
-            torch.manual_seed(int(np.random.default_rng([self.seed, phase, part]).integers(2**62)))
+            seed_all(int(np.random.default_rng([self.seed, phase, part]).integers(2**62)))
             span = range(steps * part // parts, steps * (part + 1) // parts)
             total = 0.0
             model.train()
