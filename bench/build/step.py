@@ -17,7 +17,8 @@ from bench.files import read_json
 from bench.tasks.task import Task
 
 # The inputs that hold a user's code. The first that a step has gives its working folder.
-_CODE = ("code", "model", "adapter", "metric", "reader")
+# A reader stays where it is, since what it opens is noted.
+_CODE = ("code", "model", "adapter", "metric")
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,8 @@ def _explain(error: BaseException, step: Step) -> str:
     ]
     if own:
         message += f" (at {own[-1].filename}:{own[-1].lineno})"
-        if isinstance(error, FileNotFoundError | ModuleNotFoundError):
+        has_files = step.inputs.keys().isdisjoint(("metric", "reader"))
+        if has_files and isinstance(error, FileNotFoundError | ModuleNotFoundError):
             message += ". List files that are not imported by name under the model's `files`."
     for root in roots:
         message = message.replace(root, "")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from bench.errors import UserError
 from bench.files import read_json, remove, write_json
 
 _SEAL = "seal.json"
+_OUTSIDE = "outside.json"
 # Smaller files are hashed on every use; larger ones when their size or time has changed.
 _TRUSTED_FROM_BYTES = 16 << 20
 
@@ -70,7 +71,7 @@ class Cache:
             out.mkdir()
             try:
                 build(out, scratch)
-                entry = _seal(out, title)
+                entry = _seal(out, scratch, title)
             finally:
                 remove(out)
             remove(scratch)
@@ -143,12 +144,20 @@ class Cache:
         return FileLock(self.root / "locks" / key)
 
 
-def _seal(out: Path, title: str) -> Entry:
+def depend_on(scratch: Path, paths: Iterable[Path]) -> None:
+    """For a build that found further files as it ran: its entry lasts while they are unchanged."""
+    write_json(scratch / _OUTSIDE, {str(path): _stamp(path) for path in paths})
+
+
+def _seal(out: Path, scratch: Path, title: str) -> Entry:
     digests = folder_digests(out)
     files = {name: [found, *_stamp(out / name)] for name, found in digests.items()}
     content = digest(digests)
     folder = out.rename(out.with_name(content[:20]))
-    write_json(out.with_name(_SEAL), {"title": title, "digest": content, "files": files})
+    seal = {"title": title, "digest": content, "files": files}
+    if (scratch / _OUTSIDE).exists():
+        seal["outside"] = read_json(scratch / _OUTSIDE)
+    write_json(out.with_name(_SEAL), seal)
     return Entry(folder, content)
 
 
@@ -161,6 +170,8 @@ def _intact(place: Path) -> Entry | None:
     try:
         seal = read_json(place / _SEAL)
         folder = place / seal["digest"][:20]
+        if any(_stamp(Path(path)) != stamp for path, stamp in seal.get("outside", {}).items()):
+            return None
         for name, (expected, *stamp) in seal["files"].items():
             trusted = stamp[0] >= _TRUSTED_FROM_BYTES and _stamp(folder / name) == stamp
             if not trusted and file_digest(folder / name) != expected:

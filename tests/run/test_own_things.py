@@ -208,3 +208,26 @@ def test_a_doubt_about_the_data_stays_with_the_results(tmp_path):
     suite = write_suite(tmp_path, [{"model": "constant-velocity"}], dataset=tracks)
     (notes,) = run_suite(suite, out=tmp_path / "out", quiet=True)["notes"]
     assert "Check the units" in notes
+
+
+def test_an_edit_to_a_file_that_a_reader_opens_beside_its_log_is_seen(tmp_path):
+    reader = """
+    import numpy as np
+    from bench import Scene
+
+    def read(path):
+        metres_per_unit, step = float(path.with_suffix(".scale").read_text()), np.arange(5)
+        yield Scene(path.stem, 0 * step, step, np.outer(step**2, [metres_per_unit, 0]))
+    """
+    write(tmp_path, {"logs.py": reader, "a.log": "", "a.scale": "1"})
+    dataset = {"name": "logs.py:read", "test": "a.log", "hz": 1, "observed": 3, "future": 2}
+    suite = write_suite(tmp_path, ["constant-velocity"], dataset=dataset)
+
+    def fde_and_preparations():
+        fde = run_suite(suite, out=tmp_path / "out", quiet=True)["fde"][0]
+        return fde, Run.open(tmp_path / "out").record["steps"]["built"].get("data", 0)
+
+    assert fde_and_preparations() == (6, 1)
+    assert fde_and_preparations() == (6, 0)
+    write(tmp_path, {"a.scale": "0.5"})
+    assert fde_and_preparations() == (3, 1)
