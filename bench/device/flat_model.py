@@ -74,4 +74,6 @@ def load_bundle(folder: Path) -> FlatModel:
     record = json.loads((folder / "model.json").read_text(encoding="utf-8"))
     model = construct(record["reference"], folder / "source", record["params"])
     model.load_state_dict(torch.load(folder / "weights.pt", map_location="cpu", weights_only=True))
+    # The wrapper's `eval` would pass over one that the model overrides.
+    model.eval()
     return FlatModel(model, record["inputs"], record["by_keyword"]).eval()

@@ -42,6 +42,16 @@ class FreezesNorms(Plain):
     def train(self, mode=True):
         super().train(mode)
 
+class SwitchesInEval(torch.nn.Module):
+    gain = 0.5
+
+    def eval(self):
+        self.gain = 1.0
+        return super().eval()
+
+    def forward(self, history):
+        return extend(history) * self.gain
+
 class ImportsLate(torch.nn.Module):
     def forward(self, history):
         from constants import ONE
@@ -136,6 +146,7 @@ def results(folder):
         entry("scale", "Plain", "KeepsScale"),
         entry("in place", "InPlace"),
         entry("frozen", "FreezesNorms"),
+        entry("eval", "SwitchesInEval"),
         entry("late", "ImportsLate", "Same"),
         entry("number", "WithGain", "GivesNumber"),
         entry("two", "TwoStage"),
@@ -148,7 +159,7 @@ def results(folder):
     return run(folder, models + readers(folder), "out")
 
 
-@pytest.mark.parametrize("name", ["scale", "in place", "frozen", "late", "listed", "named"])
+@pytest.mark.parametrize("name", ["scale", "in place", "frozen", "eval", "late", "listed", "named"])
 def test_it_scores_as_constant_velocity(results, name):
     assert results["status"][name] == "ok", results["error"][name]
     assert results["ade"][name] == pytest.approx(results["ade"]["constant-velocity"], rel=1e-5)
