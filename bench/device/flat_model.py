@@ -11,10 +11,11 @@ from bench.device.user_code import construct
 
 def leaves(value: Any, name: str = "") -> Dict[str, Any]:
     """What nested dicts, tuples and lists hold, under names like `batch.history` or `0`."""
-    if isinstance(value, Mapping):
-        items = list(value.items())
-    elif isinstance(value, (tuple, list)):
+    # In order of cost, since the torch runtime's latency includes this.
+    if isinstance(value, (tuple, list)):
         items = list(enumerate(value))
+    elif not isinstance(value, torch.Tensor) and isinstance(value, Mapping):
+        items = list(value.items())
     else:
         return {name: value}
     flat: Dict[str, Any] = {}
@@ -60,10 +61,12 @@ class FlatModel(torch.nn.Module):
         self.model = model
         self.input_names = list(input_names)
         self.by_keyword = by_keyword
+        self._nested = any("." in name for name in input_names)
 
     def forward(self, *tensors: torch.Tensor) -> Tuple[torch.Tensor, ...]:
         if self.by_keyword:
-            result = self.model(**unflatten(dict(zip(self.input_names, tensors))))
+            named = dict(zip(self.input_names, tensors))
+            result = self.model(**(unflatten(named) if self._nested else named))
         else:
             result = self.model(*tensors)
         return tuple(flat_outputs(result).values())
