@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     GetJsonSchemaHandler,
+    JsonValue,
     ValidationInfo,
     model_validator,
 )
@@ -59,6 +60,20 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+def _text_keys(value: Any) -> Any:
+    """JSON would turn `{2: 4}` into `{"2": 4}`, and the model would not find its key."""
+    for key in value if isinstance(value, dict) else ():
+        if not isinstance(key, str):
+            raise ValueError(
+                f"the key {key} would reach the model as text. Quote it if that is meant, "
+                "or else give a list of pairs."
+            )
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _text_keys(item)
+    return value
+
+
 class _OrOne:
     @staticmethod
     def __get_pydantic_json_schema__(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -75,6 +90,8 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 Several = Annotated[tuple[Item, ...], BeforeValidator(_as_list), _OrOne]
 # The values of an axis of the grid: with none, its cases would vanish.
 Choices = Annotated[Several[Item], AfterValidator(_distinct)]
+# A model's constructor argument.
+Argument = Annotated[JsonValue, BeforeValidator(_text_keys)]
 # A path as written in a YAML file, which is relative to that file.
 RelativePath = Annotated[Path, AfterValidator(_beside_file)]
 

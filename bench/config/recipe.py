@@ -1,15 +1,15 @@
 """A suite's `train` and `int8` sections. Any key of either can be swept, as `train.steps`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from bench.config.base import Choices, Section, Several
+from bench.config.base import Argument, Choices, Section, Several
 
 
 class Teacher(Section):
     model: str = "transformer-teacher"
-    params: dict[str, Any] = {}
+    params: dict[str, Argument] = {}
     steps: PositiveInt | None = None
     """Default: as many as the student's."""
     learning_rate: PositiveFloat = 1e-3

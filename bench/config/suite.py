@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from bench.config.base import Choices, Section, Several
+from bench.config.base import Argument, Choices, Section, Several
 from bench.config.measure import Measure
 from bench.config.profile import Precision, Runtime
 from bench.config.recipe import Int8, Recipe
@@ -50,11 +50,11 @@ class ModelEntry(Section):
     model: str
     """A built-in, `file.py:Class`, `package.module:Class` or `file.onnx`."""
     label: str | None = None
-    params: dict[str, JsonValue] = {}
+    params: dict[str, Argument] = {}
     """Constructor arguments."""
-    sweep: dict[str, Choices[JsonValue]] = {}
+    sweep: dict[str, Choices[Argument]] = {}
     """Axes and their values: constructor arguments, `train.KEY` or `int8.KEY`."""
-    variants: Choices[dict[str, JsonValue]] = ({},)
+    variants: Choices[dict[str, Argument]] = ({},)
     """Axis values listed one variant at a time. Each is crossed with `sweep`."""
     exclude: Exclusions = ()
     weights: str | None = None

@@ -61,6 +61,7 @@ def test_the_command_exits_2_and_writes_nothing(tmp_path, text, place, nearest):
         (GOOD + "objective: minade\n", "Did you mean 'min_ade'"),
         (GOOD + "objective: [ade, fde]\n", "a task has one objective"),
         (GOOD + "    train: {seeds: []}\n", "train.seeds: give at least one value"),
+        (GOOD + "    params: {width: [{2: 4}]}\n", "params.width: the key 2 would reach"),
         (GOOD + "objective: lane_f1\n", "unknown score 'lane_f1'"),
         (GOOD + "budget: {latency_p99: {max: 5}}\n", "Did you mean 'latency_p99_ms'"),
         (GOOD + "budget: {cpu: {flop: {max: 5}}}\n", "budget.cpu.flop: .*'flops'"),
