@@ -20,6 +20,8 @@ MOST_PAIRS = 2000
 # A case's own interval covers only what varied while it was timed. From one timing to the next,
 # one file's p50 moves by some 4% on a steady machine, and by more on others.
 DRIFT = 0.1
+# Two runtimes round one model's sums differently. On every track alike, that can seem significant.
+ROUNDING_SHARE = 1e-5
 
 Bools = NDArray[np.bool_]
 
@@ -48,11 +50,14 @@ class Noise:
         higher = column in COLUMNS and COLUMNS[column].higher_is_better
         loss = np.where(np.isnan(values), np.inf, -values if higher else values)
         margins = np.broadcast_to(np.nan, (len(values), len(values)))
+        floor = np.zeros(len(values))
         if column == "latency_p50_ms":
             margins = self._latency_margins(arena, values)
         elif score_of(column):
             margins = self._score_margins(arena, column)
-        return Ranking(values, loss, margins, np.fmax(margins, 0) + loss[:, None] < loss)
+            floor += ROUNDING_SHARE * np.abs(np.nan_to_num(values))
+        beats = np.fmax(margins, floor) + loss[:, None] < loss
+        return Ranking(values, loss, margins, beats)
 
     def _latency_margins(self, arena: Arena, p50_ms: Floats) -> Floats:
         """Paired within a timing group; between groups, each side's own interval and drift."""

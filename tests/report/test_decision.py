@@ -153,3 +153,8 @@ def test_a_limit_on_one_tasks_score_does_not_bind_another(tmp_path):
     rows = [case("rough", 1, ade=0.9), case("fine", 2, ade=0.4)]
     assert only(tmp_path / "lanes", rows, budget={"lane_f1": {"min": 0.9}})[1] == "fine"
     assert only(tmp_path / "own", rows, budget={"min_fde": {"max": 9}})[1] is None
+
+
+def test_rounding_is_no_reason_to_ship_the_slower_one(tmp_path):
+    rows = [case("quick", 1, ade=0.5000006), case("slow", 2, ade=0.5)]
+    assert only(tmp_path, rows, score_noise=0)[1] == "quick"
