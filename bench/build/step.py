@@ -16,6 +16,8 @@ from bench.device.user_code import load_object
 from bench.files import read_json
 from bench.tasks.task import Task
 
+# The folder of a data step's result that its task writes and opens.
+PREPARED = "split"
 # The inputs that hold a user's code. The first that a step has gives its working folder.
 # A reader stays where it is, since what it opens is noted.
 _CODE = ("code", "model", "adapter", "metric")

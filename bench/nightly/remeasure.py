@@ -22,6 +22,7 @@ from bench.results.run import Run
 from bench.results.timing import timings
 from bench.run.group import MOST_TIMED_TOGETHER
 from bench.run.shipment import intact
+from bench.words import counted
 
 # A pair that is still in doubt is timed again for longer, and its timings are pooled.
 LOOKS = (1, 2, 4, 8)
@@ -80,7 +81,7 @@ def remeasure(
 
     most = MOST_TIMED_TOGETHER // 2
     for name, own in by_profile.items():
-        say(f"{name}: measuring {len(own)} pairs of old and new files again.")
+        say(f"{name}: measuring {counted(len(own), 'pair')} of old and new files again.")
         own.sort(key=lambda retrial: (retrial.pair.point[1:], retrial.pair.point[0]))
         # Only idle latency is judged, so the background load would be run for nothing.
         profile = profiles[name].model_copy(update={"background": None})

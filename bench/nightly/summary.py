@@ -14,6 +14,7 @@ from bench.report.paths import without_home
 from bench.report.sheets import markdown_table, markdown_text
 from bench.report.study import score_of
 from bench.results.columns import COLUMNS
+from bench.words import counted
 
 # With these, a summary stays within the 65,536 characters of a comment on GitHub.
 MOST_LINES, MOST_CHARACTERS = 50, 400
@@ -93,7 +94,7 @@ def context(comparison: Comparison) -> Iterator[str]:
     if comparison.references:
         yield (
             f"A change counts from {comparison.threshold_pct:g}%, if it is significant among "
-            f"all {len(comparison.points)} points. Intervals are at 95%."
+            f"{counted(len(comparison.points), 'point')}. Intervals are at 95%."
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bench.build.sources import Sources
+from bench.build.step import PREPARED
 from bench.data.dataset import SplitName
 from bench.errors import CaseError, UserError
 from bench.plan.datasets import Data
@@ -41,7 +42,7 @@ def prepare_data(plan: Plan, sources: Sources, record: dict[str, Any], display: 
                 facts[data].setdefault(fold, {})[split] = found
     for data, folds in facts.items():
         for fold, splits in folds.items():
-            folders = {name: sources.split(data, fold, name).folder / "split" for name in splits}
+            folders = {name: sources.split(data, fold, name).folder / PREPARED for name in splits}
             data.task.check_apart(folders)
         record["datasets"][data.label] = records.dataset_record(plan, data, folds)
         notes = (

@@ -19,6 +19,7 @@ from bench.run.folder import Part, RunFolder
 from bench.run.group import Group, finish_group, time_input_builds
 from bench.run.progress import Display
 from bench.run.rows import Row
+from bench.words import counted
 
 # Pauses between tries to reach a board again. Together they outlast a reboot.
 _RECONNECT_AFTER_S = (1, 2, 5, 10, 20, 30, 60, 60)
@@ -74,7 +75,7 @@ class Measuring:
             part = self.folder.kept(group.fingerprint)
             if part:
                 self.display.say(
-                    f"{profile.name}: keeping {len(part.rows)} cases that were timed before."
+                    f"{profile.name}: keeping {counted(len(part.rows), 'case')} timed before."
                 )
             else:
                 # A roofline belongs to the run that timed the cases.

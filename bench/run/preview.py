@@ -5,6 +5,7 @@ from collections import Counter
 from bench.build.sources import weights_key
 from bench.plan.case import Case
 from bench.plan.plan import Plan
+from bench.words import counted
 
 # What building one TensorRT engine takes on a Jetson, from a small network to a transformer.
 # It is a planning guess; each run records the real `build_s`.
@@ -39,7 +40,8 @@ def preview(plan: Plan) -> str:
     steps = sum(recipe.steps + recipe.qat_steps for recipe in trainings.values())
     lines += [
         "",
-        f"{len(plan.cases):,} cases of {len({c.variant for c in plan.cases}):,} variants.",
+        f"{counted(len(plan.cases), 'case')} of "
+        f"{counted(len({case.variant for case in plan.cases}), 'variant')}.",
     ]
     lines.append(f"Models to train, unless cached: {len(trainings):,} ({steps:,} steps in all).")
     if any(data.dataset.task == "trajectories" for data in plan.datasets):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.build.artifacts import Artifacts
 from bench.build.sources import weights_key
-from bench.build.step import plain
+from bench.build.step import PREPARED, plain
 from bench.cache.digest import digest, file_digest
 from bench.cache.store import Entry
 from bench.config.measure import Pass
@@ -124,7 +124,7 @@ def input_build_ms(artifacts: Artifacts) -> float | None:
     data = artifacts.case.variant.family.data
     if data is None:
         return None
-    split = data.task.open(artifacts.split("test").folder / "split")
+    split = data.task.open(artifacts.split("test").folder / PREPARED)
     times_ms = []
     for _ in range(_INPUT_BUILDS):
         start = time.perf_counter()

@@ -22,6 +22,7 @@ from bench.run.progress import Display
 from bench.run.ready import Ready, add_counts, get_ready
 from bench.run.rows import Row
 from bench.run.trained import trained_in
+from bench.words import counted
 
 
 def run_stages(
@@ -56,7 +57,7 @@ class _Runner:
 
     def run(self) -> Run:
         plan, builder, recorded = self.plan, self.sources.builder, self.record["machines"]
-        with self.display.stage(f"Building {len(plan.cases)} cases", len(plan.cases)):
+        with self.display.stage(f"Building {counted(len(plan.cases), 'case')}", len(plan.cases)):
             built = builder.each(self._build, plan.cases)
             ready = [item for item in built if isinstance(item, Ready)]
             groups = {
@@ -73,7 +74,7 @@ class _Runner:
         builder.workers.release()
 
         parts = [Part.of([item for item in built if isinstance(item, Row)])]
-        with self.display.stage(f"Measuring {len(ready)} cases", len(ready)):
+        with self.display.stage(f"Measuring {counted(len(ready), 'case')}", len(ready)):
             measuring = Measuring(
                 plan, builder, self.folder, self.machines, recorded, self.display, self._stopped
             )

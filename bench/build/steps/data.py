@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench.build.step import Job
+from bench.build.step import PREPARED, Job
 from bench.cache.store import depend_on
 from bench.data.custom import Custom
 from bench.data.dataset import SplitName
@@ -15,7 +15,7 @@ from bench.tasks.task import Split, Task
 
 def prepare(job: Job, task: Task, fold: str, split: SplitName, content: str) -> None:
     """`content` stands for the dataset's files in the cache key."""
-    folder = job.out / "split"
+    folder = job.out / PREPARED
     folder.mkdir()
     if isinstance(task.dataset, Custom):
         # A user's reader may open more than it is given, such as a map beside each log.
@@ -51,4 +51,4 @@ def _is_data(path: Path, job: Job) -> bool:
 
 
 def open_split(job: Job, task: Task, name: str) -> Split:
-    return task.open(job.inputs[name] / "split")
+    return task.open(job.inputs[name] / PREPARED)
