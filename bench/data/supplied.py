@@ -32,9 +32,11 @@ class Globbed(Supplied):
     def splits(self) -> tuple[SplitName, ...]:
         return tuple(split for split in SPLITS if getattr(self, split))
 
+    def by_split(self) -> dict[SplitName, list[Path]]:
+        return {split: matching(getattr(self, split)) for split in SPLITS}
+
     def given_files(self, advice: str = "Only `test` is required.") -> list[Path]:
-        by_split = {split: matching(getattr(self, split)) for split in SPLITS}
-        return once_each(apart(by_split, advice))
+        return once_each(apart(self.by_split(), advice))
 
 
 def matching(patterns: Iterable[Path]) -> list[Path]:
