@@ -10,9 +10,11 @@ from bench.device.runtime import Json
 FEWEST_PROCESSES, MOST_PROCESSES_PER_S = 6, 48
 FORK_S = 0.01
 MOST_ROUNDS = 7
-# Each turn opens with untimed calls, so it should hold a few timed ones.
-CALLS_PER_TURN = 4
-TURN_WARM_S = 0.0003
+# A cache lets go of the last case's lines only over several passes: weights that fill it have
+# read four times as slow on a turn's second call, and 10% on its ninth. A call of 10 ms is too
+# long for that to matter.
+SETTLING_CALLS, SHORTEST_WARM_S, LONGEST_WARM_S = 10, 0.0003, 0.01
+FEWEST_CALLS_PER_TURN = 4
 # More calls would only fill the disk: by then the processes differ more than the calls do.
 MOST_CALLS_PER_S = 5_000
 # The share of free memory that the models loaded together may take.
@@ -39,11 +41,15 @@ def schedule(trials: Mapping[str, Json], settings: Json) -> Schedule:
     time_s = settings["time_s"]
     period_s = 1 / settings["rate_hz"] if settings["rate_hz"] else 0.0
     steps_s = {name: max(trial["call_s"], period_s) for name, trial in trials.items()}
-    tails, wanted = {}, {}
+    warm_calls = {name: _warm_calls(trial["call_s"]) for name, trial in trials.items()}
+    tails, wanted, worthwhile_turns = {}, {}, []
     for name, step_s in steps_s.items():
         reach = settings["tail_time_s"] / step_s
         tails[name] = max((n for n in TAIL_SAMPLES.values() if n <= reach), default=0)
         wanted[name] = max(tails[name] or reach, time_s * min(0.5 / step_s, MOST_CALLS_PER_S))
+        # A turn is worth its untimed calls if the timed ones take as long.
+        warm_s = min(warm_calls[name], SETTLING_CALLS) * trials[name]["call_s"]
+        worthwhile_turns.append(wanted[name] / max(FEWEST_CALLS_PER_TURN, warm_s / step_s))
 
     calls_s = sum(wanted[name] * steps_s[name] for name in trials)
     setup_s = FORK_S + max(trial["start_s"] for trial in trials.values())
@@ -53,20 +59,20 @@ def schedule(trials: Mapping[str, Json], settings: Json) -> Schedule:
     fewest_calls = int(min(wanted.values()))
     useful = min(fewest_calls // 2, int(time_s * MOST_PROCESSES_PER_S))
     processes = max(FEWEST_PROCESSES, min(affordable, useful))
-    rounds = max(1, min(fewest_calls // (CALLS_PER_TURN * processes), MOST_ROUNDS))
+    rounds = max(1, min(int(min(worthwhile_turns) / processes), MOST_ROUNDS))
     turns = {
-        name: Turn(
-            math.ceil(TURN_WARM_S / trial["call_s"]),
-            math.ceil(wanted[name] / (processes * rounds)),
-            tails[name],
-        )
-        for name, trial in trials.items()
+        name: Turn(warm_calls[name], math.ceil(wanted[name] / (processes * rounds)), tails[name])
+        for name in trials
     }
     round_s = sum(
         turn.calls * steps_s[name] + turn.warm_calls * trials[name]["call_s"]
         for name, turn in turns.items()
     )
     return Schedule(processes, rounds, turns, processes * (setup_s + rounds * round_s))
+
+
+def _warm_calls(call_s: float) -> int:
+    return math.ceil(max(SHORTEST_WARM_S / call_s, min(SETTLING_CALLS, LONGEST_WARM_S / call_s)))
 
 
 def frame_order(sizes: Sequence[int]) -> List[int]:

@@ -24,6 +24,8 @@ from bench.device.trt.cudart import Cuda
 
 # Enough calls, spread over the crowd sizes, to tell what a case will cost to time.
 TRIAL_CALLS = 6
+# If they take less than this, they are made again a few times.
+QUICK_TRIAL_S = 0.05
 # Profiled calls for the layers: as many as fit in this time, within these bounds.
 LAYERS_S, FEWEST_LAYER_RUNS, MOST_LAYER_RUNS = 0.15, 5, 40
 
@@ -153,8 +155,8 @@ class Worker:
                 seconds += time_calls([runtime.bind(calls[index])])
             self._alive()
         added = memory.resident_bytes() - started
-        # A quick model is still warming up. Its cost decides how many calls it gets.
-        if sum(seconds) < 0.005 and not alters_inputs:
+        # A quick model was still allocating and warming up, and its cost decides its calls.
+        if sum(seconds) < QUICK_TRIAL_S and not alters_inputs:
             seconds = time_calls(frames.warm(order[:TRIAL_CALLS]) * 5)
         return {
             "start_s": start_s,
