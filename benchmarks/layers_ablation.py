@@ -31,6 +31,10 @@ MODELS = {
     "tcn": lambda: ((1, 64, 8), {"a": Block(64, 1), "b": Block(64, 2), "c": Block(64, 4)}),
     "tiny-then-large": lambda: ((8, 256), {"tiny": Tiny(60), "large": dense(256)}),
     "large-then-tiny": lambda: ((4, 768), {"large": dense(768), "tiny": Tiny(120)}),
+    "weights-then-tiny": lambda: (
+        (1, 512),
+        {"weights": nn.Sequential(dense(512), dense(512), dense(512)), "tiny": Tiny(120)},
+    ),
     "transformer": lambda: ((1, 48, 64), {"a": encoder(64), "mlp": dense(64), "b": encoder(64)}),
     "small-image": lambda: (
         (1, 32, 48, 80),

@@ -1,8 +1,8 @@
-"""Whether a model's reading depends on the company that it is timed in.
+"""Whether a model's reading depends on what ran before its turn.
 
     python -m benchmarks.neighbours [RUNS]
 
-Both parts use MLPs whose weights fill a cache, since those suffer most from a neighbour's turn.
+Both parts use MLPs whose weights fill a cache, since those take longest to win it back.
 """
 
 import itertools
@@ -19,10 +19,12 @@ from bench.config.profile import Profile
 from bench.device.intervals import estimate
 from bench.measure.session import connect
 from bench.results.timing import timings
+from benchmarks import bare
 from benchmarks.nightly_alarms import noisy
 from tests.measure.subjects import exported, measure, random_calls, subject
 
 MOST_GAP, FEWEST_TIES = 0.1, 0.9
+STRETCHES = 6
 
 
 def twins(folder, count, width, layers, rows):
@@ -38,20 +40,23 @@ def twins(folder, count, width, layers, rows):
     return [subject(exported(folder / f"twin-{n}", mlp(), calls), calls) for n in range(count)]
 
 
-def in_company(device, folder, runs):
-    """8 MiB of weights at batch 1, among five others and alone, taken in turns."""
-    group = twins(folder, 6, width=512, layers=8, rows=1)
-
-    def log_p50(subjects):
-        result = measure(device, subjects, folder, passes="latency")[group[0].case]
-        return math.log(result.columns["latency_p50_ms"])
-
-    gap = estimate([log_p50(group) - log_p50(group[:1]) for _ in range(runs)])
-    print(
-        f"p50 in a group against alone: {math.expm1(gap.centre):+.1%} ± {gap.half_width():.1%} "
-        f"(target {MOST_GAP:.0%})"
-    )
-    return abs(math.expm1(gap.centre)) <= MOST_GAP
+def against_bare_loop(device, folder, runs):
+    """8 MiB of weights at batch 1, alone and among others, in turns with a bare loop."""
+    group, met = twins(folder, 3, width=512, layers=8, rows=1), True
+    first = group[0]
+    for label, subjects in (("alone", [first]), ("beside two others", group)):
+        gaps = []
+        for _ in range(runs):
+            ours = measure(device, subjects, folder, passes="latency")[first.case]
+            medians_ms = bare.run("time", 0.6, first.timing, *[first.model] * STRETCHES)
+            gaps.append(math.log(ours.columns["latency_p50_ms"]) - np.log(medians_ms).mean())
+        gap = estimate(gaps)
+        print(
+            f"p50 {label}, against a bare loop: {math.expm1(gap.centre):+.1%} "
+            f"± {gap.half_width():.1%} (target {MOST_GAP:.0%})"
+        )
+        met &= abs(math.expm1(gap.centre)) <= MOST_GAP
+    return met
 
 
 def against_twins(device, folder, runs):
@@ -73,10 +78,10 @@ def against_twins(device, folder, runs):
 
 
 def main():
-    runs = int(sys.argv[1]) if sys.argv[1:] else 15
+    runs = int(sys.argv[1]) if sys.argv[1:] else 20
     with tempfile.TemporaryDirectory() as name, connect(Profile(name="cpu")) as device:
-        near = in_company(device, Path(name, "company"), runs)
-        return against_twins(device, Path(name, "twins"), 4 * runs) and near
+        near = against_bare_loop(device, Path(name, "bare"), runs)
+        return against_twins(device, Path(name, "twins"), 2 * runs) and near
 
 
 if __name__ == "__main__":

@@ -13,8 +13,10 @@ MOST_ROUNDS = 7
 # A cache lets go of the last case's lines only over several passes: weights that fill it have
 # read four times as slow on a turn's second call, and 10% on its ninth. A call of 10 ms is too
 # long for that to matter.
-SETTLING_CALLS, SHORTEST_WARM_S, LONGEST_WARM_S = 10, 0.0003, 0.01
+SETTLING_CALLS, SHORTEST_WARM_S, LONGEST_WARM_S = 10, 0.0005, 0.01
 FEWEST_CALLS_PER_TURN = 4
+# Of `time_s`. Untimed calls and loading take the rest.
+TIMED_SHARE = 0.4
 # More calls would only fill the disk: by then the processes differ more than the calls do.
 MOST_CALLS_PER_S = 5_000
 # The share of free memory that the models loaded together may take.
@@ -46,7 +48,8 @@ def schedule(trials: Mapping[str, Json], settings: Json) -> Schedule:
     for name, step_s in steps_s.items():
         reach = settings["tail_time_s"] / step_s
         tails[name] = max((n for n in TAIL_SAMPLES.values() if n <= reach), default=0)
-        wanted[name] = max(tails[name] or reach, time_s * min(0.5 / step_s, MOST_CALLS_PER_S))
+        calls_per_s = min(TIMED_SHARE / step_s, MOST_CALLS_PER_S)
+        wanted[name] = max(tails[name] or reach, time_s * calls_per_s)
         # A turn is worth its untimed calls if the timed ones take as long.
         warm_s = min(warm_calls[name], SETTLING_CALLS) * trials[name]["call_s"]
         worthwhile_turns.append(wanted[name] / max(FEWEST_CALLS_PER_TURN, warm_s / step_s))

@@ -59,6 +59,17 @@ def test_the_default_schedule_reaches_the_tails_that_it_can():
         assert total_calls(plan, name) * costs_s[name] <= 12
 
 
+@pytest.mark.parametrize("call_s", [2e-5, 2e-4, 1e-3])
+def test_a_quick_case_wins_its_cache_back_before_any_call_is_timed(call_s):
+    turn = schedule({"a": trial(call_s)}, Measure().model_dump()).turns["a"]
+    assert turn.warm_calls >= 10
+    assert turn.calls >= 10
+
+
+def test_a_slow_case_opens_its_turn_with_one_untimed_call():
+    assert schedule({"a": trial(0.02)}, Measure().model_dump()).turns["a"].warm_calls == 1
+
+
 def test_twelve_small_cases_are_planned_in_seconds_and_more_time_buys_processes():
     trials = {str(number): trial(1e-4) for number in range(12)}
     plan = schedule(trials, Measure().model_dump())
